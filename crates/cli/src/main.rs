@@ -1,1 +1,99 @@
-fn main() {}
+//! The `ringfence` command.
+
+mod args;
+mod output;
+
+use std::io::{stderr, stdout};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use ringfence_events::Verdict;
+use ringfence_kmod::Target;
+use ringfence_lab::{Kernel, Refused, Runtime, progress};
+
+use args::{Command, Input};
+
+fn main() -> ExitCode {
+    let verdict = execute(Command::parse()).unwrap_or_else(|error| {
+        // There is nowhere left to report a failure to write to stderr.
+        let _ = output::print(stderr(), format!("ringfence: {error:#}"));
+        match error.is::<Refused>() {
+            true => Verdict::Refused,
+            false => Verdict::Failed,
+        }
+    });
+    ExitCode::from(verdict as u8)
+}
+
+fn execute(command: Command) -> Result<Verdict> {
+    match command {
+        Command::Run(arguments) => return run(*arguments),
+        Command::Doctor(kernel) => return doctor(&kernel.name),
+        Command::Inspect { input, json } => {
+            let inspection = apply(&input, ringfence_confine::inspect)?;
+            output::show(&inspection, json)?;
+            if !inspection.refusals.is_empty() {
+                return Ok(Verdict::Refused);
+            }
+        }
+        Command::Confine { input, output } => {
+            let confined = apply(&input, ringfence_confine::confine)?;
+            output::save(&output, &confined.image)?;
+            for feature in &confined.unavailable {
+                progress(format!("switched off while confined: {feature}"));
+            }
+        }
+        Command::Verify(input) => {
+            apply(&input, ringfence_confine::verify)?;
+            output::print(stdout(), format!("{}: verified", input.file.display()))?;
+        }
+    }
+    Ok(Verdict::Clean)
+}
+
+/// Runs one of the operations on a module file. Any error of theirs is a refusal.
+fn apply<T>(
+    input: &Input,
+    operation: fn(&[u8], &Target) -> Result<T, ringfence_confine::Error>,
+) -> Result<T> {
+    let stored = ringfence_lab::read_module(&input.file)?;
+    let runtime = Runtime::open(&Kernel::open(&input.kernel.name)?)?;
+    let result = operation(&stored, &runtime.target);
+    Ok(result.map_err(|error| Refused::because(input.file.display(), error))?)
+}
+
+fn run(mut arguments: args::Run) -> Result<Verdict> {
+    let kernel = Kernel::open(&arguments.kernel.name)?;
+    let report_file = arguments.report.take();
+    let outcome = ringfence_lab::run(&kernel, &arguments.into())?;
+    let report = &outcome.report;
+    let verdict = report.verdict();
+    if verdict == Verdict::KernelFault
+        || (verdict == Verdict::Failed && !report.failures.is_empty())
+    {
+        progress("the console's last lines:");
+        output::print(stderr(), &outcome.console_tail)?;
+    }
+    output::print(stderr(), report)?;
+    if let Some(file) = report_file {
+        output::save(&file, &output::json(report)?)?;
+    }
+    Ok(verdict)
+}
+
+fn doctor(kernel: &str) -> Result<Verdict> {
+    let mut verdict = Verdict::Clean;
+    let mut printed = Ok(());
+    ringfence_lab::doctor::examine(kernel, |check| {
+        let (mark, finding) = match check.result {
+            Ok(finding) => ("ok", finding),
+            Err(error) => {
+                verdict = Verdict::Failed;
+                ("FAIL", format!("{error:#}"))
+            }
+        };
+        printed = output::print(stdout(), format!("{mark:<5}{:<20}{finding}", check.subject));
+    });
+    printed.map(|()| verdict)
+}

@@ -1,1 +1,10 @@
+//! The records that the runtime publishes in `/proc/ringfence`, and the report made from them.
 
+mod record;
+mod report;
+mod source;
+mod summary;
+
+pub use record::{Action, DecodeError, Kind, Load, Record, State, Violation, decode};
+pub use report::{Ending, ModuleReport, Report, Verdict};
+pub use summary::escape;

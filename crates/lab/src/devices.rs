@@ -1,0 +1,151 @@
+//! The guest's devices: those asked for, and those that known drivers need.
+
+use crate::{Options, Size};
+
+const DEFAULT_DISK: Size = Size(256 << 20);
+const VIRTIO_DISK: &str = "virtio-blk-pci";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Class {
+    Network,
+    /// With the node at which the first such disk appears.
+    Disk(&'static str),
+    Other,
+}
+
+/// A driver, the QEMU model that it drives, and what that model must be wired to.
+const KNOWN: &[(&str, &str, Class)] = &[
+    ("8139cp", "rtl8139", Class::Network),
+    ("e1000", "e1000", Class::Network),
+    ("e1000e", "e1000e", Class::Network),
+    ("ne2k_pci", "ne2k_pci", Class::Network),
+    ("pcnet32", "pcnet", Class::Network),
+    ("tulip", "tulip", Class::Network),
+    ("virtio_net", "virtio-net-pci", Class::Network),
+    ("vmxnet3", "vmxnet3", Class::Network),
+    ("nvme", "nvme", Class::Disk("/dev/nvme0n1")),
+    ("virtio_blk", VIRTIO_DISK, Class::Disk("/dev/vda")),
+    ("i6300esb", "i6300esb", Class::Other),
+    ("virtio_balloon", "virtio-balloon-pci", Class::Other),
+    ("virtio_rng", "virtio-rng-pci", Class::Other),
+    ("xhci_pci", "qemu-xhci", Class::Other),
+];
+
+#[derive(Debug, Default)]
+pub(crate) struct Devices {
+    /// For QEMU, which runs in the folder that holds the disks.
+    pub arguments: Vec<String>,
+    /// Empty files to create.
+    pub disks: Vec<(String, Size)>,
+    /// Drivers that must bind to a device, if they register with a bus.
+    pub must_bind: Vec<String>,
+    /// Device nodes to wait for.
+    pub nodes: Vec<&'static str>,
+    /// The scratch disk needs `virtio_blk`, which is not under test.
+    pub needs_disk_driver: bool,
+}
+
+fn model(device: &str) -> &str {
+    device.split(',').next().unwrap_or(device)
+}
+
+fn class(device: &str) -> Class {
+    // QEMU takes `virtio-net` for `virtio-net-pci`, and `e1000-82545em` is an `e1000`.
+    let family = |known: &str| {
+        let rest = model(device).strip_prefix(known.trim_end_matches("-pci"));
+        rest.is_some_and(|rest| rest.is_empty() || (rest.starts_with('-') && known != "nvme"))
+    };
+    let known = KNOWN.iter().find(|known| family(known.1));
+    known.map_or(Class::Other, |known| known.2)
+}
+
+impl Devices {
+    /// `drivers` are the modules that the user named.
+    pub fn plan(drivers: &[String], options: &Options) -> Devices {
+        let mut plan = Devices::default();
+        let mut devices = options.devices.clone();
+        for driver in drivers {
+            let known = KNOWN.iter().find(|known| known.0 == driver);
+            if let Some(&(_, wanted, class)) = known {
+                let count = if class == Class::Network { 2 } else { 1 };
+                let present = devices.iter().filter(|d| model(d) == wanted).count();
+                devices.extend((present..count).map(|_| wanted.to_string()));
+            }
+            if known.is_some() || !options.devices.is_empty() {
+                plan.must_bind.push(driver.clone());
+            }
+            if let Some((_, _, Class::Disk(node))) = known {
+                plan.nodes.push(node);
+            }
+        }
+        if options.disk.is_some() && !devices.iter().any(|d| matches!(class(d), Class::Disk(_))) {
+            devices.push(VIRTIO_DISK.into());
+            plan.needs_disk_driver = true;
+        }
+        for (index, device) in devices.iter().enumerate() {
+            plan.wire(index, device, options.disk.unwrap_or(DEFAULT_DISK));
+        }
+        plan
+    }
+
+    fn wire(&mut self, index: usize, device: &str, disk: Size) {
+        // The user's properties come last, so that they win.
+        let (model, properties) = device.split_at(model(device).len());
+        let wiring = match class(device) {
+            Class::Network => {
+                let port = format!("hubport,id=net{index},hubid=0");
+                self.arguments.extend(["-netdev".into(), port]);
+                format!(",netdev=net{index},romfile=")
+            }
+            Class::Disk(_) => {
+                let name = format!("disk{index}");
+                let drive = format!("if=none,id={name},file={name},format=raw,cache=unsafe");
+                self.arguments.extend(["-drive".into(), drive]);
+                self.disks.push((name.clone(), disk));
+                format!(",drive={name},serial={name}")
+            }
+            Class::Other => String::new(),
+        };
+        let device = format!("{model}{wiring}{properties}");
+        self.arguments.extend(["-device".into(), device]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(driver: &str, devices: &[&str], disk: Option<Size>) -> Devices {
+        let options = Options {
+            devices: devices.iter().map(|device| device.to_string()).collect(),
+            disk,
+            ..Options::default()
+        };
+        Devices::plan(&[driver.into()], &options)
+    }
+
+    #[test]
+    fn a_network_driver_has_two_cards_on_one_hub() {
+        for asked in [&[][..], &["e1000,mac=02:00:00:00:00:01"]] {
+            let arguments = plan("e1000", asked, None).arguments;
+            let count = |text| arguments.iter().filter(|a| a.starts_with(text)).count();
+            assert_eq!(["e1000,netdev=", "hubport,", "-netdev"].map(count), [2; 3]);
+        }
+    }
+
+    #[test]
+    fn the_scratch_disk_goes_to_the_storage_device_if_there_is_one() {
+        let size = Size(1 << 20);
+        for (driver, needs_disk_driver) in [("nvme", false), ("ext4", true)] {
+            let plan = plan(driver, &[], Some(size));
+            assert_eq!(plan.disks, [("disk0".into(), size)]);
+            assert_eq!(plan.needs_disk_driver, needs_disk_driver);
+        }
+    }
+
+    #[test]
+    fn an_unknown_driver_must_bind_only_when_it_is_given_a_device() {
+        assert!(plan("mine", &[], None).must_bind.is_empty());
+        assert_eq!(plan("mine", &["edu"], None).must_bind, ["mine"]);
+    }
+}

@@ -1,0 +1,127 @@
+//! One run, from the user's options to the report.
+
+use anyhow::Result;
+use ringfence_confine::Confined;
+use ringfence_events::{ModuleReport, Report};
+use ringfence_kmod::Module;
+use ringfence_kmod::btf::Btf;
+
+use crate::devices::Devices;
+use crate::guest::{Guest, Staged};
+use crate::modules::{Catalog, Found};
+use crate::{Kernel, Options, Refused, Runtime};
+
+/// What the guest needs to reach the host's files. These are never confined.
+const SUPPORT: [&str; 5] = [
+    "virtio_pci",
+    "virtio_console",
+    "9pnet_virtio",
+    "9p",
+    "overlay",
+];
+
+pub struct Outcome {
+    pub report: Report,
+    /// The console's last lines, safe to print.
+    pub console_tail: String,
+    /// The modules that were confined, by name.
+    pub confined: Vec<(String, Confined)>,
+}
+
+/// Boots a guest, loads the modules, and runs the command on this process's standard streams.
+pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
+    let catalog = Catalog::new(kernel)?;
+    let mut named = Vec::new();
+    for argument in &options.modules {
+        named.extend(catalog.expand(argument, kernel)?);
+    }
+    let names: Vec<_> = named.iter().map(|module| module.name.clone()).collect();
+    let devices = Devices::plan(&names, options);
+    let support = support(&catalog, &devices)?;
+    let is_support = |name: &str| support.iter().any(|module| module.name == name);
+    if let Some(name) = names.iter().find(|name| is_support(name)) {
+        return Err(Refused::because(name, "the test machine itself runs on this module").into());
+    }
+
+    let modules = catalog.with_dependencies(named)?;
+    let under_test: Vec<_> = modules.iter().filter(|m| !is_support(&m.name)).collect();
+    let mut confined = Vec::new();
+    let mut runtime = None;
+    if !options.unconfined && !under_test.is_empty() {
+        let Runtime { module, target } = Runtime::open(kernel)?;
+        runtime = Some(Found::read(&module)?);
+        for module in &under_test {
+            let output = ringfence_confine::confine(&module.image, &target)
+                .map_err(|error| Refused::because(module.path.display(), error))?;
+            confined.push((module.name.clone(), output));
+        }
+    }
+    let output = |name: &str| confined.iter().find(|c| c.0 == name).map(|c| &c.1);
+
+    let staged: Vec<_> = (runtime.iter().chain(under_test))
+        .map(|module| Staged {
+            module,
+            image: output(&module.name).map_or(&module.image, |output| &output.image),
+            arguments: arguments(&module.name, options),
+        })
+        .collect();
+    let is_staged = |name: &str| staged.iter().any(|staged| staged.module.name == name);
+    if let Some(param) = options.params.iter().find(|p| !is_staged(&p.module)) {
+        return Err(Refused(format!("--param: {} is not being loaded", param.module)).into());
+    }
+
+    let mut report = Report {
+        kernel: kernel.release.clone(),
+        ..Report::default()
+    };
+    report.modules.extend(modules.iter().map(|module| {
+        let output = output(&module.name);
+        ModuleReport {
+            name: module.name.clone(),
+            confined: output.is_some(),
+            unavailable: output.map(|o| o.unavailable.clone()).unwrap_or_default(),
+            ..ModuleReport::default()
+        }
+    }));
+    let guest = Guest {
+        kernel,
+        options,
+        devices: &devices,
+        support: &support,
+        staged: &staged,
+    };
+    let console_tail = guest.run(&mut report)?;
+    explain(&mut report, kernel, &modules)?;
+    Ok(Outcome {
+        report,
+        console_tail,
+        confined,
+    })
+}
+
+fn support(catalog: &Catalog, devices: &Devices) -> Result<Vec<Found>, Refused> {
+    let disk = devices.needs_disk_driver.then_some("virtio_blk");
+    let names = SUPPORT.into_iter().chain(disk);
+    let modules = (names.filter(|name| !catalog.is_built_in(name)))
+        .map(|name| catalog.find(name))
+        .collect::<Result<_, _>>()
+        .map_err(|why| Refused(format!("the test machine needs {why}")))?;
+    catalog.with_dependencies(modules)
+}
+
+fn arguments(module: &str, options: &Options) -> Vec<String> {
+    let audit = (options.audit && module == Runtime::NAME).then(|| "audit=1".into());
+    let params = options.params.iter().filter(|param| param.module == module);
+    params.map(|param| param.argument()).chain(audit).collect()
+}
+
+/// Adds to each violation what only the host knows.
+fn explain(report: &mut Report, kernel: &Kernel, modules: &[Found]) -> Result<()> {
+    if !report.violations.is_empty() {
+        report.add_fields(&Btf::parse(&kernel.btf()?)?);
+        for module in modules {
+            report.add_sources(&module.name, &Module::parse(&module.image)?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! `ringfence.ko`, built for one kernel.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ringfence_kmod::Target;
+
+use crate::{Kernel, Sources};
+
+const SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/runtime.rs"));
+
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    pub module: PathBuf,
+    /// The kernel with this runtime, as `confine` needs to know it.
+    pub target: Target,
+}
+
+impl Runtime {
+    pub(crate) const NAME: &str = "ringfence";
+
+    /// Builds it unless it is cached, from `$RINGFENCE_RUNTIME_DIR` if that is set.
+    pub fn open(kernel: &Kernel) -> Result<Runtime> {
+        let sources = match std::env::var_os("RINGFENCE_RUNTIME_DIR") {
+            Some(folder) => Sources::read(Path::new(&folder))?,
+            None => Sources::embedded(SOURCES),
+        };
+        let built = sources.build("the runtime", kernel)?;
+        let mut symvers = kernel.symvers()?;
+        symvers.extend(fs::read(built.join("Module.symvers"))?);
+        Ok(Runtime {
+            module: built.join(Self::NAME).with_extension("ko"),
+            target: Target {
+                release: kernel.release.clone(),
+                btf: kernel.btf()?,
+                symvers: String::from_utf8(symvers)?,
+            },
+        })
+    }
+}
