@@ -1,1 +1,45 @@
+//! Decides from bytes and relocations alone whether a module is a *checked
+//! module*, as `docs/module-format.md` defines it for Linux 6.12.
+//!
+//! Nothing in the module is believed: its symbols and side tables are claims,
+//! and each is compared with the decoded code. Whatever is not recognised is
+//! refused. Each step relies only on those before it:
+//!
+//! | Step | Establishes |
+//! |---|---|
+//! | `image` | Sections, symbols and relocations are of known kinds. |
+//! | `data` | Data reaches code only through gates. |
+//! | `code` | `.text` is allowed instructions, and stays so once relocated. |
+//! | `sites` | The kernel patches and resumes only where it may. |
+//! | `checks` | Checks and frame tags have their exact form. |
+//! | `stores` | No way leads into a check, or to a store past its check. |
+//! | `flow` | Frames are sound on every path, and ORC describes them. |
 
+mod access;
+mod allowed;
+mod checks;
+mod code;
+mod data;
+mod error;
+mod flow;
+mod frame;
+mod image;
+mod orc;
+mod sections;
+mod sites;
+mod stores;
+
+use ringfence_kmod::Module;
+
+pub use error::{Error, Location, Rule};
+
+/// Accepts a checked module, without its gates, or names the first rule it breaks.
+pub fn verify(module: &Module) -> Result<(), Error> {
+    let image = image::Image::new(module)?;
+    data::check(&image)?;
+    let code = code::Code::decode(&image)?;
+    let mut sites = sites::Sites::read(&code)?;
+    let checks = checks::Checks::find(&code, &mut sites)?;
+    let unchecked = stores::check(&code, &sites, &checks)?;
+    flow::check(&code, &sites, &checks, &unchecked)
+}

@@ -1,0 +1,380 @@
+//! Recognises checks and frame tags, which later steps treat as single instructions.
+//!
+//! Their fixed instructions are matched by their bytes. None of those has a field
+//! of zeros, but where it is said, so no relocation can change them.
+
+use std::collections::BTreeSet;
+
+use iced_x86::{Code as Op, Mnemonic, Register};
+
+use crate::access::{Access, Address, Permit, mask};
+use crate::code::{Code, Registers, Start};
+use crate::image::{Base, Helper};
+use crate::sites::Sites;
+use crate::{Error, Rule};
+
+const PUSHF: &[u8] = &[0x9c];
+const POPF: &[u8] = &[0x9d];
+const PUSH_R11: &[u8] = &[0x41, 0x53];
+const POP_R11: &[u8] = &[0x41, 0x5b];
+/// `mov (%rsp), %r11`
+const RELOAD_R11: &[u8] = &[0x4c, 0x8b, 0x1c, 0x24];
+/// `shr $3, %r11`
+const SHIFT: &[u8] = &[0x49, 0xc1, 0xeb, 0x03];
+/// `add 0(%rip), %r11`, to be relocated.
+const ADD_SHADOW: &[u8] = &[0x4c, 0x03, 0x1d, 0, 0, 0, 0];
+/// `lea 8(%rsp), %rsp`
+const DROP: &[u8] = &[0x48, 0x8d, 0x64, 0x24, 0x08];
+/// `movzwl %dx, %r11d`
+const PORT_IN_DX: &[u8] = &[0x44, 0x0f, 0xb7, 0xda];
+
+/// The placeholder of each kind of tag.
+const TAGS: [u8; 2] = [0xfe, 0xfd];
+const OWN: usize = 0;
+const GROUP: usize = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    /// The first instruction of a sequence, and the only way into it.
+    Head(usize),
+    Inside,
+}
+
+/// Tags or clears `size` bytes of stack, `offset` past the stack pointer.
+pub struct Mark {
+    pub offset: i64,
+    pub size: i64,
+    pub tagged: bool,
+}
+
+/// A check, or the tagging of a frame. Addresses are in terms of the registers
+/// before it, and it changes none but `%r11`.
+#[derive(Default)]
+pub struct Sequence {
+    /// Each instruction, slow path included, with the bytes pushed before it runs.
+    pub members: Vec<(usize, i32)>,
+    /// The instruction after it.
+    pub next: usize,
+    pub writes: Registers,
+    pub permit: Option<Permit>,
+    pub marks: Vec<Mark>,
+}
+
+pub struct Checks {
+    pub roles: Vec<Role>,
+    pub sequences: Vec<Sequence>,
+}
+
+impl Checks {
+    /// Takes the exception entries that belong to sequences out of `sites`.
+    pub fn find(code: &Code, sites: &mut Sites) -> Result<Checks, Error> {
+        let mut function = 0;
+        let functions = code.starts.iter().map(|&start| {
+            function += usize::from(start != Start::Nothing);
+            function
+        });
+        let mut parser = Parser {
+            code,
+            sites,
+            functions: functions.collect(),
+            roles: vec![Role::Plain; code.insns.len()],
+            tags: BTreeSet::new(),
+            sequence: Sequence::default(),
+            pushed: 0,
+        };
+        let mut sequences = Vec::new();
+        for index in 0..code.insns.len() {
+            if parser.roles[index] == Role::Plain
+                && let Some(form) = form(code, index)
+            {
+                let fault = |rule| code.fault(rule, index);
+                let head = parser.parse(index, form).map_err(fault)?;
+                parser.roles[head] = Role::Head(sequences.len());
+                sequences.push(std::mem::take(&mut parser.sequence));
+            }
+        }
+        tag_list(code, parser.tags)?;
+        let roles = parser.roles;
+        Ok(Checks { roles, sequences })
+    }
+}
+
+/// The part of a sequence between its saves and its restores.
+enum Form {
+    /// `lea; shr; add; cmp; jne`
+    Compare(Address),
+    /// `lea; shr; add`, then this many stores.
+    Tag(Address, usize),
+    /// So many instructions around a call.
+    Call(Access, usize),
+}
+
+fn form(code: &Code, index: usize) -> Option<Form> {
+    let insn = &code.insns[index];
+    if let Some((Helper::Rep, size)) = helper(code, index) {
+        return Some(Form::Call(Access::Rep(size), 1));
+    }
+    if let Some((Helper::Port, size)) = helper(code, index + 1) {
+        let port = match code.bytes(index) {
+            PORT_IN_DX => None,
+            [0x41, 0xbb, ..] if insn.immediate.is_none() => Some(insn.raw.immediate32()),
+            _ => return None,
+        };
+        return Some(Form::Call(Access::Port(port, size), 2));
+    }
+    if insn.raw.code() == Op::Push_r64
+        && let Some((Helper::Bit, size)) = helper(code, index + 2)
+    {
+        let address = lea(code, index + 1)?.before_pushing(8);
+        let offset = insn.raw.op0_register();
+        let is_whole = code.bytes(index + 3) == DROP && offset != Register::RSP;
+        return is_whole.then_some(Form::Call(Access::Bit(address, offset, size), 4));
+    }
+    let address = lea(code, index)?;
+    match helper(code, index + 1) {
+        Some((Helper::Store, size)) => return Some(Form::Call(Access::Store(address, size), 2)),
+        Some((Helper::PerCpu, size)) => return Some(Form::Call(Access::PerCpu(address, size), 2)),
+        _ => {}
+    }
+    let finds_shadow = code.bytes(index + 1) == SHIFT
+        && code.bytes(index + 2) == ADD_SHADOW
+        && code.insns[index + 2].displacement?.is(Base::Shadow);
+    let stores = (index + 3..).take_while(|&store| mark(code, store).is_some());
+    finds_shadow.then(|| match stores.count() {
+        0 => Form::Compare(address),
+        count => Form::Tag(address, count),
+    })
+}
+
+/// `lea ADDRESS, %r11`
+fn lea(code: &Code, index: usize) -> Option<Address> {
+    let insn = code.insns.get(index)?;
+    let is_lea = insn.raw.code() == Op::Lea_r64_m && insn.raw.op0_register() == Register::R11;
+    is_lea.then(|| Address::of(insn))?
+}
+
+fn helper(code: &Code, index: usize) -> Option<(Helper, u8)> {
+    let insn = code.insns.get(index)?;
+    match insn.branch?.base {
+        base @ Base::Helper(helper, size) if insn.branches(Mnemonic::Call, base) => {
+            Some((helper, size))
+        }
+        _ => None,
+    }
+}
+
+/// The width of `cmp $TAG, (%r11)`.
+fn compare(code: &Code, index: usize, kind: usize) -> Option<u8> {
+    let (tag, width) = match code.bytes(index) {
+        [0x41, 0x80, 0x3b, tag @ ..] => (tag, 1),
+        [0x66, 0x41, 0x81, 0x3b, tag @ ..] => (tag, 2),
+        [0x41, 0x81, 0x3b, tag @ ..] => (tag, 4),
+        _ => return None,
+    };
+    tag.iter().all(|&byte| byte == TAGS[kind]).then_some(width)
+}
+
+/// `mov $TAG, N(%r11)` or `mov $0, N(%r11)`, as a mark relative to what `%r11` shadows.
+fn mark(code: &Code, index: usize) -> Option<Mark> {
+    let bytes = code.bytes(index);
+    let width = match bytes {
+        [0x41, 0xc6, ..] => 1,
+        [0x66, 0x41, 0xc7, ..] => 2,
+        [0x41, 0xc7, ..] => 4,
+        _ => return None,
+    };
+    let insn = &code.insns[index];
+    let granule = Address::of(insn)?.past(Address::at(Register::R11))?;
+    let is_all = |value| bytes[bytes.len() - width..].iter().all(|&b| b == value);
+    let tagged = is_all(TAGS[OWN]);
+    (tagged || (is_all(0) && insn.immediate.is_none())).then_some(Mark {
+        offset: granule * 8,
+        size: width as i64 * 8,
+        tagged,
+    })
+}
+
+/// The offset, width and kind of a tag immediate.
+type Tag = (u32, u32, u32);
+
+struct Parser<'a> {
+    code: &'a Code<'a>,
+    sites: &'a mut Sites,
+    /// For each instruction, a number for the symbol that it lies in.
+    functions: Vec<usize>,
+    roles: Vec<Role>,
+    tags: BTreeSet<Tag>,
+    /// The sequence being read, and the bytes that its saves take.
+    sequence: Sequence,
+    pushed: i32,
+}
+
+impl Parser<'_> {
+    /// Reads the sequence whose form starts at `core`, and returns its head.
+    fn parse(&mut self, core: usize, form: Form) -> Result<usize, Rule> {
+        let back = core
+            + match form {
+                Form::Compare(_) => 5,
+                Form::Tag(_, stores) => 3 + stores,
+                Form::Call(_, length) => length,
+            };
+        let (mut head, mut next) = (core, back);
+        let mut surrounds = |save, restore| {
+            let found =
+                head > 0 && self.code.bytes(head - 1) == save && self.code.bytes(next) == restore;
+            (head, next) = (head - usize::from(found), next + usize::from(found));
+            found
+        };
+        let keeps_r11 = surrounds(PUSH_R11, POP_R11);
+        surrounds(PUSHF, POPF);
+        self.pushed = 8 * (core - head) as i32;
+
+        let mut pushed = 0;
+        for index in head..next {
+            self.claim(index, pushed).ok_or(Rule::Check)?;
+            pushed -= match &self.code.insns[index] {
+                insn if insn.is(Mnemonic::Call) => 0,
+                _ if self.code.bytes(index) == DROP => 8,
+                insn => insn.raw.stack_pointer_increment(),
+            };
+        }
+        self.sequence.next = next;
+        if !keeps_r11 {
+            self.sequence.writes = Registers::default().with(Register::R11);
+        }
+
+        let outside = |address: Address| address.before_pushing(self.pushed);
+        self.sequence.permit = match form {
+            Form::Compare(address) => Some(self.comparison(core, outside(address), keeps_r11)?),
+            Form::Tag(address, _) => {
+                self.tagging(core, back, outside(address))
+                    .ok_or(Rule::Tagging)?;
+                None
+            }
+            Form::Call(access, _) => Some(Permit::Only(match access {
+                Access::Store(address, size) => Access::Store(outside(address), size),
+                Access::PerCpu(address, size) => Access::PerCpu(outside(address), size),
+                Access::Bit(address, offset, size) => Access::Bit(outside(address), offset, size),
+                Access::Rep(_) | Access::Port(..) => access,
+            })),
+        };
+        Ok(head)
+    }
+
+    /// No instruction belongs to two sequences, and no sequence to two symbols.
+    fn claim(&mut self, index: usize, pushed: i32) -> Option<()> {
+        let head = self.sequence.members.first().map_or(index, |head| head.0);
+        if *self.roles.get(index)? != Role::Plain || self.functions[index] != self.functions[head] {
+            return None;
+        }
+        self.roles[index] = Role::Inside;
+        self.sequence.members.push((index, pushed));
+        Some(())
+    }
+
+    fn comparison(&mut self, core: usize, start: Address, keeps_r11: bool) -> Result<Permit, Rule> {
+        let width = compare(self.code, core + 3, OWN).ok_or(Rule::Check)?;
+        let slow = self.jump(core + 4, Mnemonic::Jne).ok_or(Rule::Check)?;
+        self.note_tag(core + 3, width, OWN);
+        let checked =
+            (self.slow_path(core, slow, width, start, keeps_r11)).ok_or(Rule::SlowPath)?;
+        Ok(Permit::Bytes(start, checked))
+    }
+
+    /// The bytes from `start` that the comparisons and the helpers both vouch for.
+    fn slow_path(
+        &mut self,
+        core: usize,
+        slow: usize,
+        width: u8,
+        start: Address,
+        keeps_r11: bool,
+    ) -> Option<u64> {
+        let (code, back, exact) = (self.code, core + 5, slow + 2);
+        let opens_well = compare(code, slow, GROUP)? == width
+            && self.jump(slow + 1, Mnemonic::Je)? == back
+            && self.take_fixup(core + 3)? == exact
+            && (!self.sites.fixups.contains_key(&slow) || self.take_fixup(slow)? == exact);
+        if !opens_well {
+            return None;
+        }
+        self.note_tag(slow, width, GROUP);
+
+        // The address may be the last byte of the first granule.
+        let reach = (width - 1) * 8 + 1;
+        let (mut index, mut checked) = (exact, 0);
+        while self.jump(index, Mnemonic::Jmp) != Some(back) {
+            let reloads = keeps_r11 && code.bytes(index) == RELOAD_R11;
+            index += usize::from(reloads);
+            let address = lea(code, index)?.before_pushing(self.pushed);
+            let (Helper::Store, size) = helper(code, index + 1)? else {
+                return None;
+            };
+            if address.registers().has(Register::R11) && !reloads {
+                return None;
+            }
+            checked |= mask(start, reach, address, size)?;
+            index += 2;
+        }
+        (slow..=index).try_for_each(|index| self.claim(index, self.pushed))?;
+        Some(checked)
+    }
+
+    fn tagging(&mut self, retry: usize, end: usize, address: Address) -> Option<()> {
+        let start = address.past(Address::at(Register::RSP))?;
+        let mut stub = None;
+        for store in retry + 3..end {
+            let mut mark = mark(self.code, store)?;
+            if mark.tagged {
+                self.note_tag(store, (mark.size / 8) as u8, OWN);
+            }
+            // What is cleared was tagged, so its shadow is backed and cannot fault.
+            if mark.tagged || self.sites.fixups.contains_key(&store) {
+                let to = self.take_fixup(store)?;
+                if *stub.get_or_insert(to) != to {
+                    return None;
+                }
+            }
+            mark.offset += start;
+            self.sequence.marks.push(mark);
+        }
+        let Some(stub) = stub else {
+            return Some(());
+        };
+        self.claim(stub, self.pushed)?;
+        self.claim(stub + 1, self.pushed)?;
+        let backs = self.code.insns[stub].branches(Mnemonic::Call, Base::FrameFault);
+        (backs && self.jump(stub + 1, Mnemonic::Jmp)? == retry).then_some(())
+    }
+
+    fn jump(&self, index: usize, mnemonic: Mnemonic) -> Option<usize> {
+        let insn = self.code.insns.get(index).filter(|i| i.is(mnemonic))?;
+        self.code.index(insn.branch?)
+    }
+
+    /// Where a fault resumes, if its handler leaves the registers alone.
+    fn take_fixup(&mut self, index: usize) -> Option<usize> {
+        let fixup = self.sites.fixups.remove(&index)?;
+        (fixup.sets == Registers::default()).then_some(fixup.to)
+    }
+
+    fn note_tag(&mut self, index: usize, width: u8, kind: usize) {
+        let end = self.code.insns[index].raw.next_ip() as u32;
+        let width = u32::from(width);
+        self.tags.insert((end - width, width, kind as u32));
+    }
+}
+
+/// The runtime writes to the code wherever this list says.
+fn tag_list(code: &Code, mut unlisted: BTreeSet<Tag>) -> Result<(), Error> {
+    for row in code.image.rows(".ringfence.tags", 8, [])? {
+        if !unlisted.remove(&(row.field(0, 4), row.field(4, 2), row.field(6, 2))) {
+            return Err(row.fault(Rule::TagList));
+        }
+    }
+    match unlisted.first() {
+        Some(&(offset, ..)) => Err(code.image.fault(Rule::TagList, offset.into())),
+        None => Ok(()),
+    }
+}
