@@ -1,0 +1,241 @@
+//! Decides which stores need a check, which can share one, and where it goes.
+
+use iced_x86::{Mnemonic, OpKind, Register};
+use ringfence_kmod::Place;
+
+use super::{Flow, Frame, Locals};
+use crate::input::{FLAGS, SCRATCH, Store, StoreKind, register_bit};
+use crate::program::{Field, Node, NodeId, Op, Program, Target};
+use crate::{Cause, Error, Stores};
+
+/// The most bytes that one inline check covers.
+const MAX_SPAN: i64 = 25;
+/// How far a check may move up to a place where it need save less.
+const MAX_HOIST: usize = 8;
+/// The preemption count, as a symbol and an offset, in kernels old and new.
+const PREEMPT_COUNT: [(&str, i64); 2] = [("pcpu_hot", 8), ("__preempt_count", 0)];
+
+pub struct Plan {
+    /// Each guard, with the node that it goes before; sorted.
+    pub guards: Vec<(NodeId, Guard)>,
+    pub stores: Stores,
+}
+
+pub enum Guard {
+    /// An inline check of `span` bytes from `start`, which serves these stores.
+    Inline {
+        start: Operand,
+        span: u8,
+        stores: Vec<(NodeId, Store)>,
+    },
+    /// A call to a helper, for this store of the node itself.
+    Helper(Store),
+}
+
+/// A memory operand, without its segment.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub base: Register,
+    pub index: Register,
+    pub scale: u32,
+    pub displacement: i64,
+    /// Stands for the displacement, if the loader fills that in.
+    pub field: Option<Field>,
+}
+
+impl Operand {
+    /// A node's memory operand; for a string instruction, its destination.
+    pub fn of(node: &Node) -> Operand {
+        let insn = &node.insn;
+        if insn.op0_kind() == OpKind::MemoryESRDI {
+            return Operand::at(Register::RDI, 0);
+        }
+        Operand {
+            base: insn.memory_base(),
+            index: insn.memory_index(),
+            scale: insn.memory_index_scale(),
+            displacement: insn.memory_displacement64() as i64,
+            field: node.displacement().copied(),
+        }
+    }
+
+    pub fn at(base: Register, displacement: i64) -> Operand {
+        Operand {
+            base,
+            index: Register::None,
+            scale: 1,
+            displacement,
+            field: None,
+        }
+    }
+
+    pub fn registers(&self) -> u16 {
+        register_bit(self.base) | register_bit(self.index)
+    }
+
+    fn differs_by_a_constant(&self, other: &Operand) -> bool {
+        (self.base, self.index, self.scale) == (other.base, other.index, other.scale)
+            && self.field.is_none()
+            && other.field.is_none()
+    }
+}
+
+pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Result<Plan, Error> {
+    let mut is_label = vec![false; program.nodes.len()];
+    for (id, _) in flow.reached() {
+        (program.nodes[id].branches()).for_each(|to| is_label[to] = true);
+    }
+    let mut planner = Planner {
+        program,
+        live,
+        plan: Plan {
+            guards: Vec::new(),
+            stores: Stores::default(),
+        },
+        run_start: 0,
+        is_open: false,
+    };
+    for (id, state) in flow.reached() {
+        let node = &program.nodes[id];
+        if is_label[id] || program.function_at(id).is_some() {
+            planner.start_run(id);
+        }
+        if let Some(store) = node.effects.store {
+            (planner.store(id, store, &state.frame)).map_err(|cause| program.refuse(id, cause))?;
+        }
+        if !matches!(node.op, Op::Plain | Op::Padding)
+            || node.fixup.is_some()
+            || node.effects.port.is_some()
+            || locals.change(flow, id).is_some()
+        {
+            planner.start_run(id + 1);
+        }
+        if let Some((_, Guard::Inline { start, .. })) = planner.plan.guards.last() {
+            planner.is_open &= start.registers() & node.effects.writes == 0;
+        }
+    }
+    Ok(planner.plan)
+}
+
+struct Planner<'a> {
+    program: &'a Program<'a>,
+    live: &'a [u8],
+    plan: Plan,
+    /// From this node to the current one, no label, branch, call or checked store lies.
+    run_start: NodeId,
+    /// Whether the last guard can serve the current node too.
+    is_open: bool,
+}
+
+impl Planner<'_> {
+    fn start_run(&mut self, id: NodeId) {
+        (self.run_start, self.is_open) = (id, false);
+    }
+
+    fn store(&mut self, id: NodeId, store: Store, frame: &Frame) -> Result<(), Cause> {
+        let node = &self.program.nodes[id];
+        let counts = &mut self.plan.stores;
+        let count = match (store.kind, frame.position_of(node)) {
+            (StoreKind::Plain, Some(position)) => {
+                counts.frame += 1;
+                return (is_in_frame(node, frame, position, store.size).then_some(()))
+                    .ok_or(Cause::StoreOutsideFrame);
+            }
+            (StoreKind::PerCpu, _) if is_preempt_count(self.program, node, store) => {
+                counts.preempt_count += 1;
+                return Ok(());
+            }
+            (StoreKind::Plain, None)
+                if i64::from(store.size) <= MAX_SPAN && node.effects.port.is_none() =>
+            {
+                self.inline(id, store);
+                return Ok(());
+            }
+            (StoreKind::Plain, None) => &mut counts.wide,
+            (StoreKind::Repeated, _) => &mut counts.string,
+            (StoreKind::Bit, _) => &mut counts.bit,
+            (StoreKind::PerCpu, _) => &mut counts.per_cpu,
+        };
+        *count += 1;
+        self.plan.guards.push((id, Guard::Helper(store)));
+        self.start_run(id + 1);
+        Ok(())
+    }
+
+    fn inline(&mut self, id: NodeId, store: Store) {
+        let operand = Operand::of(&self.program.nodes[id]);
+        if self.is_open && self.merge(id, store, &operand) {
+            self.plan.stores.merged += 1;
+        } else {
+            self.plan.stores.checked += 1;
+            let guard = Guard::Inline {
+                start: operand,
+                span: store.size,
+                stores: vec![(id, store)],
+            };
+            self.plan.guards.push((self.place(id, &operand), guard));
+        }
+        (self.run_start, self.is_open) = (id + 1, true);
+    }
+
+    fn merge(&mut self, id: NodeId, store: Store, operand: &Operand) -> bool {
+        let Some((
+            _,
+            Guard::Inline {
+                start,
+                span,
+                stores,
+            },
+        )) = self.plan.guards.last_mut()
+        else {
+            return false;
+        };
+        if !start.differs_by_a_constant(operand) {
+            return false;
+        }
+        let low = start.displacement.min(operand.displacement);
+        let high = (start.displacement + i64::from(*span))
+            .max(operand.displacement + i64::from(store.size));
+        if high - low > MAX_SPAN {
+            return false;
+        }
+        (start.displacement, *span) = (low, (high - low) as u8);
+        stores.push((id, store));
+        true
+    }
+
+    /// The cheapest node before which the store at `id` can be checked. Compilers
+    /// like to put a store between a compare and its branch, and `popf` is slow.
+    fn place(&self, id: NodeId, operand: &Operand) -> NodeId {
+        let cost = |at: &NodeId| (self.live[*at] & FLAGS != 0, self.live[*at] & SCRATCH != 0);
+        let earlier = (self.run_start..id).rev().take(MAX_HOIST);
+        let earlier = earlier
+            .take_while(|&at| self.program.nodes[at].effects.writes & operand.registers() == 0);
+        let places = std::iter::once(id).chain(earlier);
+        places.min_by_key(cost).unwrap_or(id)
+    }
+}
+
+/// Stores to stack arguments pass here, and are judged together with the callers.
+fn is_in_frame(node: &Node, frame: &Frame, position: i64, size: u8) -> bool {
+    let (sp, end) = (i64::from(frame.sp), position + i64::from(size));
+    // `smp_mb()` is a locked addition of zero to the word below the stack pointer.
+    let is_barrier = node.insn.has_lock_prefix() && position >= sp - 8 && end <= sp;
+    let is_argument =
+        position >= 8 && (frame.position_in(node.insn.memory_base())).is_some_and(Frame::is_exact);
+    is_barrier || is_argument || (position >= sp && end <= frame.floor.into())
+}
+
+fn is_preempt_count(program: &Program, node: &Node, store: Store) -> bool {
+    use Mnemonic::{Add, Dec, Inc, Sub};
+    let operand = Operand::of(node);
+    let Some(Target::Symbol { symbol, addend }) = operand.field.map(|field| field.target) else {
+        return false;
+    };
+    let symbol = &program.module.symbols[symbol];
+    matches!(node.insn.mnemonic(), Add | Dec | Inc | Sub)
+        && store.size == 4
+        && operand.registers() == 0
+        && symbol.place == Place::Undefined
+        && PREEMPT_COUNT.contains(&(symbol.name.as_str(), addend))
+}

@@ -1,0 +1,92 @@
+//! Which part of each frame is tagged in the shadow.
+//!
+//! A function tags every allocation that holds, or lies above, a position whose
+//! address escapes. That takes in locals made by `push`, and leaves out the
+//! arguments pushed for calls. What is tagged at a node then follows from its
+//! frame alone, so paths that meet agree on it.
+
+use std::ops::Range;
+
+use iced_x86::{Mnemonic, OpKind, Register};
+
+use super::{Flow, Frame};
+use crate::input::StoreKind;
+use crate::program::{Node, NodeId, Op, Program};
+
+pub struct Locals {
+    /// For each function, the lowest position that it tags; 0 if it tags nothing.
+    bottoms: Vec<i32>,
+}
+
+/// The positions whose tags a node changes.
+pub enum Change {
+    TagAfter(Range<i32>),
+    ClearBefore(Range<i32>),
+}
+
+impl Locals {
+    pub fn find(program: &Program, flow: &Flow) -> Locals {
+        let mut lowest = vec![0; program.parts.len()];
+        for (id, state) in flow.reached() {
+            if let Some(position) = escape(&program.nodes[id], &state.frame) {
+                lowest[state.function] = position.min(lowest[state.function]);
+            }
+        }
+        let mut bottoms = vec![0; program.parts.len()];
+        for (id, state) in flow.reached() {
+            if let Some(after) = flow.after(id)
+                && after.sp < state.frame.sp.min(after.floor)
+                && state.frame.sp > lowest[state.function]
+            {
+                bottoms[state.function] = after.sp.min(bottoms[state.function]);
+            }
+        }
+        Locals { bottoms }
+    }
+
+    pub fn tagged_frames(&self) -> usize {
+        self.bottoms.iter().filter(|&&bottom| bottom != 0).count()
+    }
+
+    pub fn change(&self, flow: &Flow, id: NodeId) -> Option<Change> {
+        let state = flow.states[id].as_ref()?;
+        let (before, after) = (&state.frame, flow.after(id)?);
+        let bottom = self.bottoms[state.function];
+        // The floor stays put for as long as anything lies below it.
+        let tagged = |frame: &Frame| (frame.floor - frame.sp.max(bottom)).max(0);
+        let (old, new) = (tagged(before), tagged(after));
+        match new.cmp(&old) {
+            std::cmp::Ordering::Equal => None,
+            std::cmp::Ordering::Greater => {
+                Some(Change::TagAfter(after.floor - new..after.floor - old))
+            }
+            std::cmp::Ordering::Less => {
+                Some(Change::ClearBefore(before.floor - old..before.floor - new))
+            }
+        }
+    }
+}
+
+/// The local whose address `node` lets out, or stores to through a check.
+fn escape(node: &Node, frame: &Frame) -> Option<i32> {
+    let insn = &node.insn;
+    let sets_stack = insn.op0_register() == Register::RSP && insn.mnemonic() != Mnemonic::Push;
+    if node.op != Op::Plain || frame.sp == frame.floor || sets_stack {
+        return None;
+    }
+    let computes_address = insn.mnemonic() == Mnemonic::Lea
+        || (node.effects.store)
+            .is_some_and(|store| store.kind == StoreKind::Bit || frame.position_of(node).is_none());
+    let positions = (0..insn.op_count()).filter_map(|operand| match insn.op_kind(operand) {
+        OpKind::Register => {
+            (frame.position_in(insn.op_register(operand).full_register())).map(i64::from)
+        }
+        OpKind::Memory if computes_address => (frame.position_in(insn.memory_base()))
+            .or(frame.position_in(insn.memory_index()))
+            .map(|base| i64::from(base).saturating_add(insn.memory_displacement64() as i64)),
+        _ => None,
+    });
+    // Compilers also reach locals from addresses just outside them.
+    let (lowest, highest) = (frame.sp.into(), (frame.floor - 1).into());
+    Some(positions.min()?.clamp(lowest, highest) as i32)
+}

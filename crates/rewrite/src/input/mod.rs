@@ -1,0 +1,53 @@
+//! From a module to a [`Program`]. Nothing in the module is trusted: code is
+//! found by decoding, and each table entry must agree with the code it names.
+
+mod decode;
+mod effects;
+mod operands;
+mod sections;
+mod sites;
+mod tables;
+
+use ringfence_kmod::Module;
+
+use crate::Error;
+use crate::program::Program;
+
+pub use effects::{Effects, FLAGS, SCRATCH, Store, StoreKind, register_bit};
+pub use sections::Role;
+
+/// A place in the original module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Address {
+    section: usize,
+    offset: i64,
+}
+
+impl Address {
+    /// Where a symbol plus an addend lies, if in this module.
+    fn of(module: &Module, symbol: usize, addend: i64) -> Option<Address> {
+        let (section, offset) = module.target(&ringfence_kmod::Reloc {
+            offset: 0,
+            kind: 0,
+            symbol,
+            addend,
+        })?;
+        Some(Address { section, offset })
+    }
+
+    fn plus(self, bytes: usize) -> Address {
+        Address {
+            offset: self.offset.wrapping_add(bytes as i64),
+            ..self
+        }
+    }
+}
+
+pub fn lift(module: &Module) -> Result<Program<'_>, Error> {
+    let roles = sections::roles(module)?;
+    let (mut program, index) = decode::decode(module, roles)?;
+    let trampolines = sites::trampolines(&program, &index)?;
+    operands::resolve(&mut program, &index, &trampolines)?;
+    sites::attach(&mut program, &index)?;
+    Ok(program)
+}

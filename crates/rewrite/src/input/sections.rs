@@ -1,0 +1,120 @@
+//! What becomes of each section.
+
+use ringfence_kmod::{Module, Section};
+use rustc_hash::FxHashSet;
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Its functions move to the new `.text`.
+    Code,
+    /// `.static_call.text`.
+    Trampolines,
+    Kept,
+    /// Left out, or generated anew.
+    Dropped,
+}
+
+/// Keeps every offset in the output, however much it grows, within 31 bits.
+const MAX_CODE: usize = 32 << 20;
+
+const CODE: &[&str] = &[
+    ".altinstr_aux",
+    ".altinstr_replacement",
+    ".cpuidle.text",
+    ".exit.text",
+    ".init.text",
+    ".noinstr.text",
+    ".ref.text",
+    ".sched.text",
+    ".spinlock.text",
+    ".text",
+];
+
+const DROPPED: &[&str] = &[
+    ".altinstructions",
+    ".call_sites",
+    ".ibt_endbr_seal",
+    ".orc_unwind",
+    ".orc_unwind_ip",
+    ".retpoline_sites",
+    ".return_sites",
+    ".smp_locks",
+    ".static_call_sites",
+    "__bug_table",
+    "__ex_table",
+    "__jump_table",
+    "__mcount_loc",
+    "__patchable_function_entries",
+];
+
+/// Prefixes of the sections that make the kernel run or patch code in ways
+/// that the format does not account for.
+const REFUSED: &[&str] = &[
+    ".cfi_sites",
+    ".ctors",
+    ".init_array",
+    ".klp.",
+    ".kprobes.text",
+    ".kunit_",
+    ".parainstructions",
+    "__kcfi_traps",
+    "_error_injection_whitelist",
+    "_kprobe_blacklist",
+];
+
+pub fn roles(module: &Module) -> Result<Vec<Role>, Error> {
+    if (module.symbols.iter()).any(|symbol| symbol.name.starts_with("__rf_"))
+        || (module.sections.iter()).any(|section| section.name.starts_with(".ringfence"))
+    {
+        return Err(Error::AlreadyConfined);
+    }
+    let has_orc_header = module.section(".orc_header").is_some();
+    let mut names = FxHashSet::default();
+    let mut code = 0;
+    let roles = module.sections.iter().map(|section| {
+        if section.is_code() {
+            code += section.data.len();
+        }
+        let role = if section.is_loaded() && !names.insert(&section.name) {
+            Err("appears twice")
+        } else if code > MAX_CODE {
+            Err("brings the code to over 32 MiB")
+        } else if section.name == ".orc_unwind" && !has_orc_header {
+            Err("has no `.orc_header`: the table formats of older kernels are not supported")
+        } else {
+            role(section)
+        };
+        role.map_err(|problem| Error::Section {
+            name: section.name.clone(),
+            problem,
+        })
+    });
+    roles.collect()
+}
+
+fn role(section: &Section) -> Result<Role, &'static str> {
+    let name = section.name.as_str();
+    if REFUSED.iter().any(|prefix| name.starts_with(prefix)) {
+        return Err("makes the kernel act in a way that cannot be confined");
+    }
+    let code_role = match name {
+        ".static_call.text" => Some(Role::Trampolines),
+        _ => (CODE.contains(&name) || name.starts_with(".text.")).then_some(Role::Code),
+    };
+    if let Some(role) = code_role {
+        let is_plain_code = section.is_code() && section.is_loaded() && !section.is_writable();
+        return (is_plain_code.then_some(role)).ok_or("is not read-only code, as its name says");
+    }
+    if section.is_code() {
+        return Err("is executable, and of no known kind");
+    }
+    // Unloaded sections with relocations describe the old layout.
+    let is_debug = name.starts_with(".debug") || !section.relocs.is_empty();
+    if DROPPED.contains(&name) || (!section.is_loaded() && is_debug) {
+        Ok(Role::Dropped)
+    } else {
+        Ok(Role::Kept)
+    }
+}

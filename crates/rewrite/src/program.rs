@@ -1,0 +1,174 @@
+//! A module's code as one graph of instructions.
+
+use std::ops::Range;
+
+use iced_x86::{Instruction, Register};
+use ringfence_kmod::{Module, Reloc};
+
+use crate::input::{Effects, Role};
+use crate::{Cause, Error};
+
+/// An index into [`Program::nodes`].
+pub type NodeId = usize;
+/// An index into [`Program::parts`].
+pub type PartId = usize;
+
+pub struct Program<'a> {
+    pub module: &'a Module,
+    /// One for each section of `module`.
+    pub roles: Vec<Role>,
+    pub parts: Vec<Part<'a>>,
+    /// A node that falls through continues at the next. No part's last node does.
+    pub nodes: Vec<Node<'a>>,
+    /// The relocations in kept sections that name a function, as (section,
+    /// index among its relocations, function), sorted.
+    pub pointers: Vec<(usize, usize, PartId)>,
+}
+
+/// The code under one function symbol and its aliases.
+pub struct Part<'a> {
+    pub name: &'a str,
+    pub symbols: Vec<usize>,
+    pub nodes: Range<NodeId>,
+    /// A piece that the compiler split off a function, which runs in that function's frame.
+    pub is_cold: bool,
+}
+
+pub struct Node<'a> {
+    pub op: Op,
+    pub part: PartId,
+    /// The offset in the original function.
+    pub origin: u32,
+    /// Empty, and `insn` invalid, for a node that stands for no instruction.
+    pub bytes: &'a [u8],
+    pub insn: Instruction,
+    pub effects: Effects,
+    /// The operands that the loader fills in.
+    pub fields: Vec<Field>,
+    pub fixup: Option<Fixup>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Op {
+    /// Copied as it is.
+    Plain,
+    /// Left out.
+    Padding,
+    Endbr,
+    Fentry,
+    /// `BUG()`, or a place that control should never reach.
+    Trap,
+    /// The `ud2` of a `WARN()`.
+    Warn(Box<Record>),
+    Call(Dest),
+    /// `condition` is the low four bits of a `jcc` opcode.
+    Jump {
+        condition: Option<u8>,
+        to: Dest,
+    },
+    JumpLabel {
+        to: NodeId,
+        is_jump: bool,
+        record: Box<Record>,
+    },
+    /// Falls through unless the kernel picks a variant; the last that applies wins.
+    Alternative(Vec<Variant>),
+}
+
+/// The end of a table entry, after its code addresses, to be copied as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    pub bytes: Vec<u8>,
+    /// With an offset into `bytes`.
+    pub reloc: Option<Reloc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dest {
+    Node(NodeId),
+    /// An undefined symbol.
+    Import(usize),
+    /// The operation at this offset in `pv_ops`.
+    Paravirt(i64),
+    Register(Register),
+    /// The address held in the instruction's memory operand.
+    Memory,
+    Return,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variant {
+    /// The CPU feature and the patching flags.
+    pub feature: u32,
+    pub start: NodeId,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fixup {
+    pub to: NodeId,
+    /// The exception entry's type and its arguments.
+    pub data: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    /// The offset in the instruction.
+    pub at: u8,
+    pub is_displacement: bool,
+    /// `R_X86_64_*`.
+    pub kind: u32,
+    pub target: Target,
+}
+
+/// An address, whatever its distance from the operand that names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Symbol { symbol: usize, addend: i64 },
+    Code(NodeId),
+}
+
+impl Node<'_> {
+    pub fn displacement(&self) -> Option<&Field> {
+        self.fields.iter().find(|field| field.is_displacement)
+    }
+
+    /// Whether control can continue at the next node, given that every callee returns.
+    pub fn falls_through(&self) -> bool {
+        match self.op {
+            Op::Trap => false,
+            Op::Jump { condition, .. } => condition.is_some(),
+            _ => true,
+        }
+    }
+
+    /// The nodes that this one can jump to, or be patched to jump to.
+    pub fn branches(&self) -> impl Iterator<Item = NodeId> {
+        let (direct, variants) = match &self.op {
+            Op::JumpLabel { to, .. }
+            | Op::Jump {
+                to: Dest::Node(to), ..
+            } => (Some(*to), &[][..]),
+            Op::Alternative(variants) => (None, &variants[..]),
+            _ => (self.fixup.map(|fixup| fixup.to), &[][..]),
+        };
+        (direct.into_iter()).chain(variants.iter().map(|variant| variant.start))
+    }
+}
+
+impl Program<'_> {
+    /// The function whose first instruction this is.
+    pub fn function_at(&self, id: NodeId) -> Option<PartId> {
+        let index = self.nodes[id].part;
+        let part = &self.parts[index];
+        (part.nodes.start == id && !part.is_cold).then_some(index)
+    }
+
+    pub fn refuse(&self, id: NodeId, cause: Cause) -> Error {
+        let node = &self.nodes[id];
+        Error::Code {
+            function: self.parts[node.part].name.into(),
+            offset: node.origin.into(),
+            cause,
+        }
+    }
+}
