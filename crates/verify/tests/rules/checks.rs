@@ -1,0 +1,82 @@
+//! Checks: their form, what they cover, and the ways around them.
+
+const SHADOW: &str = "4c8d5f10 49c1eb03 4c031d @__rf_shadow";
+const SECOND: &str = "4c8d5f14 e8 @__rf_store4";
+
+cases! {
+    wrong_shift: OutsideCheck, "BODY" => "4c8d1f 49c1eb04 4c031d @__rf_shadow";
+    wrong_shadow: TagList, SHADOW => "4c8d5f10 49c1eb03 4c031d @key";
+    beside_the_shadow: TagList, SHADOW => "4c8d5f10 49c1eb03 4c031d @__rf_shadow+8";
+    address_in_another_register: TagList, SHADOW => "4c8d5710 49c1eb03 4c031d @__rf_shadow";
+    half_a_tag: Check, "6641813bfefe" => "6641813bfe00";
+    inverted_branch: Check, "0f85 @slow\n" => "0f84 @slow\n";
+    group_tag_of_another_width: SlowPath, "6641813bfdfd" => "41803bfd";
+    slow_path_always_returns: SlowPath, "0f84 @back\n" => "e9 @back\n";
+    slow_path_returns_elsewhere: SlowPath, "0f84 @back\n" => "0f84 @second\n";
+    slow_path_ends_elsewhere: SlowPath, "e9 @back\n" => "e9 @second\n";
+    slow_path_in_another_symbol: SlowPath, "slow:" => "fn:slow";
+    slow_path_with_another_helper: SlowPath, SECOND => "4c8d5f14 e8 @__rf_percpu4";
+    slow_path_into_a_helper: SlowPath, SECOND => "4c8d5f14 e8 @__rf_store4+9";
+    slow_path_without_reload: SlowPath, "4c8b1c24 " => "";
+    shadow_fault_not_handled: SlowPath, ">own >exact 01000000" => "";
+    shadow_fault_skips_the_helper: SlowPath, ">own >exact " => ">own >back ";
+    shadow_fault_sets_a_register: SlowPath, ">own >exact 01000000" => ">own >exact 11070000";
+    group_fault_skips_the_helper: SlowPath, "[__ex_table]" => "[__ex_table] >slow >back 01000000";
+
+    store_at_the_edge_of_reach: Sound, SECOND => "4c8d5f15 e8 @__rf_store4", "895714" => "895715";
+    store_out_of_reach: SlowPath, SECOND => "4c8d5f16 e8 @__rf_store4", "895714" => "895716";
+    store_before_the_check: SlowPath, SECOND => "4c8d5f0f e8 @__rf_store4", "895714" => "89570f";
+    check_of_another_register: SlowPath, SHADOW => "4c8d5e10 49c1eb03 4c031d @__rf_shadow";
+    store_missing_from_the_slow_path: Unchecked, SECOND => "";
+    store_wider_than_its_helper: Unchecked, SECOND => "4c8d5f14 e8 @__rf_store2";
+    store_from_another_register: Unchecked, "895714" => "895614";
+    store_with_an_index: Unchecked, "895714" => "89540714";
+    store_with_a_symbol: Unchecked, "895714" => "8997 =jiffies+20";
+    store_through_gs: Unchecked, "895714" => "65895714";
+    store_that_forgets_the_saves: Unchecked, "42884c1c08" => "42884c1c18";
+    store_through_clobbered_r11: Unchecked, "BODY" => "4d8d1b e8 @__rf_store4 418903";
+
+    other_work_before_the_store: Sound, "second:" => "second: ffc2";
+    register_changed: Unchecked, "second:" => "second: ffc7";
+    register_changed_by_the_store: Unchecked, "897710" => "877f10";
+    call_before_the_store: Unchecked, "second:" => "second: e8 @__rf_call.kfree";
+    warning_before_the_store: Unchecked,
+        "second:" => "second: 0f0b", "0109" => "0109 >second >file 2a00 0109";
+    jump_label_before_the_store: Unchecked,
+        "second:" => "second: 0f1f440000", ">label >warning" => ">second >check";
+    symbol_before_the_store: Unchecked, "second:" => "sym:second";
+    branch_to_the_store: Unchecked, "check:" => "0f84 @back check:";
+    branch_to_the_check: Sound, "check:" => "0f84 @check check:";
+    branch_into_the_check: IntoCheck, "check:" => "0f84 @own check:";
+    branch_to_the_restores: IntoCheck, "BODY" => "0f84 @back2";
+    symbol_in_the_check: IntoCheck, "own:" => "sym:own";
+    falls_into_the_slow_path: IntoCheck, "e9 @__rf_call.two_stores" => "";
+    exception_in_the_check: IntoCheck, ">load >resume" => ">exact >check";
+
+    helper_alone: OutsideCheck, "BODY" => "e8 @__rf_store8";
+    popf_alone: OutsideCheck, "BODY" => "50 sp:8 9d sp:0";
+
+    rep_of_another_size: Unchecked, "__rf_rep8" => "__rf_rep4";
+    rep_with_a_new_count: Unchecked, "f348ab" => "ffc1 f348ab";
+    rep_with_a_new_address: Unchecked, "f348ab" => "ffc7 f348ab";
+    rep_twice: Unchecked, "f348ab" => "f348ab f348ab";
+    bit_with_another_offset: Unchecked, "480fab37" => "480fab17";
+    bit_with_a_new_offset: Unchecked, "480fab37" => "ffc6 480fab37";
+    bit_checked_as_a_store: Unchecked, "BODY" => "4c8d1f e8 @__rf_store8 480fab37";
+    bit_offset_left_on_the_stack: OutsideCheck, "488d642408 sp:0" => "";
+    per_cpu_checked_as_a_store: Unchecked, "__rf_percpu4" => "__rf_store4";
+    port_of_another_size: Unchecked, "__rf_port1 ee" => "__rf_port1 ef";
+    port_of_another_number: Unchecked, "e580" => "e581";
+    port_changed: Unchecked, "__rf_port1 ee" => "__rf_port1 ffc2 ee";
+    port_relocated: OutsideCheck, "41bb80000000" => "41bb =jiffies", "e580" => "e500";
+
+    preempt_count_with_an_immediate: Sound, "BODY" => "658105 @pcpu_hot+4 00020000";
+    preempt_count_overwritten: Unchecked, "BODY" => "658905 @pcpu_hot+8";
+    preempt_count_too_wide: Unchecked, "BODY" => "6548ff05 @pcpu_hot+8";
+    beside_the_preempt_count: Unchecked, "BODY" => "65ff05 @pcpu_hot+12";
+    another_per_cpu_count: Unchecked, "BODY" => "65ff05 @numa_node+8";
+
+    tag_not_listed: TagList, "$slow+4 02000100" => "";
+    tag_of_another_kind: TagList, "$slow+4 02000100" => "$slow+4 02000000";
+    code_listed_as_a_tag: TagList, "$tag+3 04000000" => "$tag+3 04000000 $load 01000000";
+}
