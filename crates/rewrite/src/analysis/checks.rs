@@ -1,6 +1,6 @@
 //! Decides which stores need a check, which can share one, and where it goes.
 
-use iced_x86::{Mnemonic, OpKind, Register};
+use iced_x86::{Code, Mnemonic, OpKind, Register};
 use ringfence_kmod::Place;
 
 use super::{Flow, Frame, Locals};
@@ -145,9 +145,7 @@ impl Planner<'_> {
                 counts.preempt_count += 1;
                 return Ok(());
             }
-            (StoreKind::Plain, None)
-                if i64::from(store.size) <= MAX_SPAN && node.effects.port.is_none() =>
-            {
+            (StoreKind::Plain, None) if i64::from(store.size) <= MAX_SPAN => {
                 self.inline(id, store);
                 return Ok(());
             }
@@ -220,7 +218,10 @@ impl Planner<'_> {
 fn is_in_frame(node: &Node, frame: &Frame, position: i64, size: u8) -> bool {
     let (sp, end) = (i64::from(frame.sp), position + i64::from(size));
     // `smp_mb()` is a locked addition of zero to the word below the stack pointer.
-    let is_barrier = node.insn.has_lock_prefix() && position >= sp - 8 && end <= sp;
+    let is_barrier = node.insn.code() == Code::Add_rm32_imm8
+        && node.insn.immediate8() == 0
+        && node.insn.memory_base() == Register::RSP
+        && position == sp - 4;
     let is_argument =
         position >= 8 && (frame.position_in(node.insn.memory_base())).is_some_and(Frame::is_exact);
     is_barrier || is_argument || (position >= sp && end <= frame.floor.into())

@@ -41,6 +41,9 @@ pub struct Frame {
     pub fp: Option<i32>,
     /// Where each of `CALLEE_SAVED` was pushed, or 0.
     saves: [i32; 6],
+    /// The position that each of them points to, where known, or 0. A compiler
+    /// may drop a call's arguments by moving such a pointer to `%rsp`.
+    pointers: [i32; 6],
     /// The saved registers that have been loaded back, though their slots remain.
     reloaded: u16,
     realigned: Option<Realigned>,
@@ -89,6 +92,10 @@ impl Frame {
     pub fn meet(&self, other: &Frame) -> Option<Frame> {
         let weaken = |frame: &Frame| Frame {
             reloaded: self.reloaded & other.reloaded,
+            pointers: std::array::from_fn(|index| match self.pointers[index] {
+                same if same == other.pointers[index] => same,
+                _ => 0,
+            }),
             argument_register: (self.argument_register)
                 .filter(|_| self.argument_register == other.argument_register),
             ..*frame
@@ -112,6 +119,11 @@ impl Frame {
         }
         let (before, dest) = (self, insn.op0_register());
         self.overwrite(written)?;
+        if let Some(index) = saved_index(dest)
+            && let Some(position) = before.computed_position(node)
+        {
+            self.pointers[index] = i32::try_from(position).unwrap_or(0);
+        }
         match (insn.code(), before.position_of(node)) {
             (Code::Mov_r64_rm64, Some(from)) => self.load(dest, from),
             (Code::Lea_r64_m, Some(8))
@@ -154,15 +166,24 @@ impl Frame {
             }
             (Mnemonic::Add, Register::RSP, Some(bytes)) => Some(sp + bytes),
             (Mnemonic::Sub, Register::RSP, Some(bytes)) => Some(sp - bytes),
-            (Mnemonic::Mov, Register::RSP, _) => copied_register(node)
-                .and_then(|source| self.position_in(source))
-                .map(i64::from),
+            (Mnemonic::Mov, Register::RSP, _) => self.computed_position(node),
             (Mnemonic::Lea, Register::RSP, _) => {
-                (self.position_of(node)).or_else(|| self.position_by_arguments(node))
+                (self.computed_position(node)).or_else(|| self.position_by_arguments(node))
             }
             _ => None,
         };
         self.set_sp(to.ok_or_else(unknown)?, node)
+    }
+
+    /// The position that a `mov` or `lea` puts in its destination.
+    fn computed_position(&self, node: &Node) -> Option<i64> {
+        let (source, offset) = match node.insn.code() {
+            Code::Lea_r64_m => (node.insn.memory_base(), constant_displacement(node)?),
+            _ => (copied_register(node)?, 0),
+        };
+        let pointer =
+            || Some(self.pointers[saved_index(source)?]).filter(|&position| position != 0);
+        Some(i64::from(self.position_in(source).or_else(pointer)?) + offset)
     }
 
     /// As `position_of`, for an operand based on the argument pointer.
@@ -186,14 +207,15 @@ impl Frame {
     }
 
     fn push(&mut self, node: &Node) -> Result<(), Cause> {
-        let continues_saves = self.sp == self.floor;
+        let source = node.insn.op0_register();
+        let unsaved = saved_index(source).filter(|&index| self.saves[index] == 0);
+        // GCC saves the argument pointer's register even when it then needs no realignment.
+        let skips_one = self.sp == self.floor - 8 && self.fp.is_some() && unsaved.is_some();
+        let continues_saves = self.sp == self.floor || skips_one;
         self.set_sp(i64::from(self.sp) - 8, node)?;
         if !continues_saves {
             return Ok(());
         }
-        let source = node.insn.op0_register();
-        let unsaved = (CALLEE_SAVED.iter().position(|&register| register == source))
-            .filter(|&index| self.saves[index] == 0);
         if let Some(index) = unsaved {
             self.saves[index] = self.sp;
         } else if self.realigned.is_some() && Some(source) == self.argument_register {
@@ -227,6 +249,7 @@ impl Frame {
                 depth += i64::from(slack - GAP);
             } else if to >= from.into() && !is_relative {
                 self.realigned = None;
+                self.pointers = [0; 6];
             } else {
                 return Err(unknown());
             }
@@ -259,9 +282,12 @@ impl Frame {
 
     fn overwrite(&mut self, registers: u16) -> Result<(), Cause> {
         let is_hit = |register| registers & register_bit(register) != 0;
-        for (slot, register) in self.saves.into_iter().zip(CALLEE_SAVED) {
-            if slot == 0 && is_hit(register) {
-                return Err(Cause::ClobberedRegister(spelled(register)));
+        for (index, register) in CALLEE_SAVED.into_iter().enumerate() {
+            if is_hit(register) {
+                if self.saves[index] == 0 {
+                    return Err(Cause::ClobberedRegister(spelled(register)));
+                }
+                self.pointers[index] = 0;
             }
         }
         self.reloaded &= !registers;
@@ -271,10 +297,7 @@ impl Frame {
     }
 
     fn load(&mut self, dest: Register, from: i64) {
-        let is_own_slot = |(slot, register): (i32, Register)| {
-            register == dest && slot != 0 && i64::from(slot) == from
-        };
-        if self.saves.into_iter().zip(CALLEE_SAVED).any(is_own_slot) {
+        if saved_index(dest).is_some_and(|index| i64::from(self.saves[index]) == from) {
             self.reloaded |= register_bit(dest);
         } else if self.argument_slot.map(i64::from) == Some(from)
             && matches!(dest, Register::R10 | Register::R13)
@@ -282,6 +305,10 @@ impl Frame {
             self.argument_register = Some(dest);
         }
     }
+}
+
+fn saved_index(register: Register) -> Option<usize> {
+    CALLEE_SAVED.iter().position(|&saved| saved == register)
 }
 
 /// The displacement of a memory operand that has nothing else but a base.

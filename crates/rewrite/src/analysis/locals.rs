@@ -52,7 +52,7 @@ impl Locals {
         let state = flow.states[id].as_ref()?;
         let (before, after) = (&state.frame, flow.after(id)?);
         let bottom = self.bottoms[state.function];
-        // The floor stays put for as long as anything lies below it.
+        // A range that shrinks or grows keeps its top, which is the floor.
         let tagged = |frame: &Frame| (frame.floor - frame.sp.max(bottom)).max(0);
         let (old, new) = (tagged(before), tagged(after));
         match new.cmp(&old) {

@@ -117,13 +117,11 @@ fn may_do_nothing(insn: &Instruction) -> bool {
 }
 
 fn port_width(insn: &Instruction) -> Option<u8> {
-    use Mnemonic::{In, Insb, Insd, Insw, Out, Outsb, Outsd, Outsw};
+    use Mnemonic::{In, Out};
     match insn.mnemonic() {
         In => Some(insn.op0_register().size() as u8),
         Out => Some(insn.op1_register().size() as u8),
-        Insb | Outsb => Some(1),
-        Insw | Outsw => Some(2),
-        Insd | Outsd => Some(4),
+
         _ => None,
     }
 }

@@ -36,12 +36,10 @@ pub fn resolve(
             source,
             relocs: &relocs[..count],
         };
-        let (op, fields, effects) = (operands.resolve())
-            .and_then(|(op, fields)| {
-                let effects = effects::effects(&mut factory, &insn, source.body.is_some())?;
-                Ok((op, fields, effects))
-            })
-            .map_err(|cause| program.refuse(id, cause))?;
+        let refuse = |cause| program.refuse(id, cause);
+        let effects =
+            effects::effects(&mut factory, &insn, source.body.is_some()).map_err(refuse)?;
+        let (op, fields) = operands.resolve().map_err(refuse)?;
         let node = &mut program.nodes[id];
         (node.op, node.fields, node.effects) = (op, fields, effects);
     }

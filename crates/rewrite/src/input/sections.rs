@@ -49,6 +49,16 @@ const DROPPED: &[&str] = &[
     "__patchable_function_entries",
 ];
 
+/// The other unloaded sections are debug information, which describes the old code.
+const KEPT_UNLOADED: &[&str] = &[
+    ".BTF",
+    ".BTF.base",
+    ".comment",
+    ".modinfo",
+    ".note.GNU-stack",
+    "__versions",
+];
+
 /// Prefixes of the sections that make the kernel run or patch code in ways
 /// that the format does not account for.
 const REFUSED: &[&str] = &[
@@ -110,9 +120,7 @@ fn role(section: &Section) -> Result<Role, &'static str> {
     if section.is_code() {
         return Err("is executable, and of no known kind");
     }
-    // Unloaded sections with relocations describe the old layout.
-    let is_debug = name.starts_with(".debug") || !section.relocs.is_empty();
-    if DROPPED.contains(&name) || (!section.is_loaded() && is_debug) {
+    if DROPPED.contains(&name) || !(section.is_loaded() || KEPT_UNLOADED.contains(&name)) {
         Ok(Role::Dropped)
     } else {
         Ok(Role::Kept)

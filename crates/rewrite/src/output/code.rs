@@ -191,10 +191,7 @@ impl<'a> Emitter<'a> {
                 self.marks.fentries.push(self.asm.here());
                 self.call("__fentry__", id);
             }
-            Op::Trap => {
-                self.call("__rf_trap", id);
-                self.asm.put(&[INT3]);
-            }
+            Op::Trap => self.trap(id),
             Op::Warn(record) => {
                 self.census.patch_sites.warnings += 1;
                 self.marks.warnings.push((self.asm.here(), record));
@@ -204,7 +201,8 @@ impl<'a> Emitter<'a> {
                 self.transfer(node, Branch::Call, *to);
                 self.mark_origin(id);
                 if !continues {
-                    self.asm.put(&[INT3]);
+                    self.set_class(Class::Other);
+                    self.trap(id);
                 }
             }
             Op::Jump { condition, to } => self.jump(node, *condition, *to),
@@ -232,6 +230,11 @@ impl<'a> Emitter<'a> {
                 self.asm.put(&NOP5);
             }
         }
+    }
+
+    fn trap(&mut self, id: NodeId) {
+        self.call("__rf_trap", id);
+        self.asm.put(&[INT3]);
     }
 
     fn copy(&mut self, node: &Node) {
