@@ -4,7 +4,7 @@
 # If a step fails, the kernel panics, with the reason just above on the console.
 set -e
 home=/run/ringfence
-PATH=$home/applets
+export PATH=$home/applets
 $home/bin/busybox mkdir -p /proc /host
 $home/bin/busybox mount -t proc proc /proc
 $home/bin/busybox --install -s $home/applets

@@ -18,9 +18,10 @@ await() {
 find_port() {
 	local name
 	for port in /sys/class/virtio-ports/*; do
-		read -r name 2>/dev/null <"$port/name" && [ "$name" = "$1" ] || continue
-		port=/dev/${port##*/}
-		return 0
+		if read -r name 2>/dev/null <"$port/name" && [ "$name" = "$1" ]; then
+			port=/dev/${port##*/}
+			return
+		fi
 	done
 	return 1
 }

@@ -82,7 +82,7 @@ impl Sources {
         })
     }
 
-    fn write(&self, folder: &Path) -> Result<()> {
+    pub fn write(&self, folder: &Path) -> Result<()> {
         for (path, source) in &self.0 {
             let path = folder.join(path);
             fs::create_dir_all(path.parent().unwrap_or(folder))?;

@@ -14,6 +14,7 @@ mod run;
 mod runtime;
 pub mod tool;
 
+pub use guest::has_kvm;
 pub use kbuild::Sources;
 pub use kernel::{DEFAULT_KERNEL, Kernel};
 pub use modules::read_module;

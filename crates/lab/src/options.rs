@@ -124,3 +124,42 @@ impl Param {
         format!("{}=\"{}\"", self.name, self.value)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn nonsense_is_not_a_size() {
+        for text in ["", "0", "G", "-1M", "1.5G", "1 G", "99999999999T"] {
+            assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_size_reads_back_as_it_prints(number in 1u64..1 << 20, unit in 0usize..4) {
+            let size = Size(number << (10 * (unit + 1)));
+            prop_assert_eq!(format!("{number}{}", ["k", "M", "GiB", "T"][unit]).parse(), Ok(size));
+            prop_assert_eq!(size.to_string().parse(), Ok(size));
+        }
+
+        #[test]
+        fn a_value_may_hold_dots_and_equals_signs(value in "[a-z.=, ]{0,12}") {
+            let param: Param = format!("nvme-core.io_timeout={value}").parse().unwrap();
+            prop_assert_eq!(&param.module, "nvme_core");
+            prop_assert_eq!(param.argument(), format!("io_timeout=\"{value}\""));
+        }
+
+        #[test]
+        fn one_param_cannot_set_two(text in "[a.= \"]{0,10}") {
+            if let Ok(param) = text.parse::<Param>() {
+                prop_assert!(!param.name.contains(' '));
+                prop_assert_eq!(param.argument().matches('"').count(), 2);
+            }
+        }
+    }
+}

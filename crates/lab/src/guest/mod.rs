@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use ringfence_events::Report;
 
 pub(crate) use initramfs::busybox;
-pub(crate) use qemu::has_kvm;
+pub use qemu::has_kvm;
 
 use crate::devices::Devices;
 use crate::modules::Found;

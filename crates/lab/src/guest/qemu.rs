@@ -17,7 +17,7 @@ pub(super) const STDERR: &str = "stderr";
 pub(super) const MESSAGES: &str = "messages";
 
 /// Some virtual machines have a `/dev/kvm` that opens, and then cannot run a kernel.
-pub(crate) fn has_kvm() -> bool {
+pub fn has_kvm() -> bool {
     let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let flags = cpu.lines().find(|line| line.starts_with("flags"));
     flags.is_some_and(|flags| flags.split(' ').any(|flag| flag == "vmx" || flag == "svm"))

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use crate::modules::{Catalog, canonical};
 use crate::tool::{DEPMOD, step};
 use crate::{Refused, cache};
 
@@ -61,6 +62,11 @@ impl Kernel {
 
     pub fn btf(&self) -> Result<Vec<u8>> {
         read(&self.entry.join("btf"))
+    }
+
+    /// The file of one of the kernel's own modules.
+    pub fn module(&self, name: &str) -> Result<PathBuf> {
+        Ok(Catalog::new(self)?.find(&canonical(name))?.path)
     }
 
     pub(crate) fn symvers(&self) -> Result<Vec<u8>> {

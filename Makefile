@@ -1,0 +1,31 @@
+# Every target installs what it needs first (scripts/setup).
+
+export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+# Through env, since make itself would look for cargo on the path that it started with.
+CARGO := env cargo
+SCRIPTS = $(shell find . -name target -prune -o -name '*.sh' -print) $(wildcard scripts/*) .ci/run
+
+.PHONY: build setup demo test lint bench
+
+build: setup
+	$(CARGO) build --release --locked
+
+setup:
+	@scripts/setup
+
+demo: build
+	@scripts/demo $(TARGET)/release/ringfence
+
+test: setup
+	$(CARGO) test --workspace --locked --no-fail-fast
+
+lint: setup
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	shellcheck $(SCRIPTS)
+	$(CARGO) build --locked
+	scripts/lint-kernel $(TARGET)/debug/ringfence
+
+bench: build
+	$(TARGET)/release/ringfence bench

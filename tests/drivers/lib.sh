@@ -1,0 +1,53 @@
+# shellcheck shell=sh disable=SC2034
+# Shared by the driver workouts, which run in a guest. What they print on stdout
+# is the same on every run, so a confined run can be compared with an unconfined one.
+
+MIB=1048576
+
+fail() {
+	echo "failed: $*" >&2
+	exit 1
+}
+
+# Retries a command for up to 30 seconds.
+await() {
+	tries=300
+	until "$@" >/dev/null 2>&1; do
+		[ $((tries -= 1)) -gt 0 ] || fail "waiting for: $*"
+		busybox usleep 100000
+	done
+}
+
+checksum() {
+	md5sum | cut -d ' ' -f 1
+}
+
+# Fills /tmp/sent with this many mebibytes, and sets $expected to its checksum.
+make_data() {
+	dd if=/dev/urandom of=/tmp/sent bs=$MIB count="$1" status=none
+	expected=$(checksum </tmp/sent)
+}
+
+# Runs a command whose failure is as much a part of the driver's behaviour as its output.
+show() {
+	echo "\$ $*"
+	"$@" 2>&1 || echo "status $?"
+}
+
+# Prints the named files of a folder.
+show_files() {
+	(cd "$1" && shift && show grep -H '' "$@")
+}
+
+# Unloads a module with all that it needs, and loads them again.
+reload() {
+	modprobe -r "$1"
+	[ ! -e "/sys/module/$1" ] || fail "$1 is still loaded"
+	modprobe "$1"
+}
+
+# Prints the kernel's messages that match, sorted, since devices come up in parallel.
+show_messages() {
+	dmesg --notime | grep -wE "$1" | grep -vE '^ringfence|taint|^Kernel command line' |
+		sed -E 's/0x[0-9a-f]{16}|0x\(_+ptrval_+\)/ADDRESS/' | sort -u
+}
