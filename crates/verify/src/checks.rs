@@ -291,15 +291,20 @@ impl Parser<'_> {
         start: Address,
         keeps_r11: bool,
     ) -> Option<u64> {
-        let (code, back, exact) = (self.code, core + 5, slow + 2);
-        let opens_well = compare(code, slow, GROUP)? == width
-            && self.jump(slow + 1, Mnemonic::Je)? == back
-            && self.take_fixup(core + 3)? == exact
-            && (!self.sites.fixups.contains_key(&slow) || self.take_fixup(slow)? == exact);
-        if !opens_well {
+        let (code, back, mut exact) = (self.code, core + 5, slow);
+        if compare(code, slow, GROUP) == Some(width) {
+            exact += 2;
+            let may_fault = self.sites.fixups.contains_key(&slow);
+            if self.jump(slow + 1, Mnemonic::Je)? != back
+                || (may_fault && self.take_fixup(slow)? != exact)
+            {
+                return None;
+            }
+            self.note_tag(slow, width, GROUP);
+        }
+        if self.take_fixup(core + 3)? != exact {
             return None;
         }
-        self.note_tag(slow, width, GROUP);
 
         // The address may be the last byte of the first granule.
         let reach = (width - 1) * 8 + 1;

@@ -73,6 +73,7 @@ pub fn class(name: &str) -> Option<Class> {
         | "__kcrctab_gpl"
         | ".init.rodata"
         | ".ref.rodata"
+        | ".BTF_ids"
         | "__param"
         | "__tracepoints"
         | "__tracepoints_ptrs"

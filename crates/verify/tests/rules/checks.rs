@@ -10,6 +10,7 @@ cases! {
     address_in_another_register: TagList, SHADOW => "4c8d5710 49c1eb03 4c031d @__rf_shadow";
     half_a_tag: Check, "6641813bfefe" => "6641813bfe00";
     inverted_branch: Check, "0f85 @slow\n" => "0f84 @slow\n";
+    no_group_tag: Sound, "6641813bfdfd 0f84 @back\n" => "", "$slow+4 02000100" => "";
     group_tag_of_another_width: SlowPath, "6641813bfdfd" => "41803bfd";
     slow_path_always_returns: SlowPath, "0f84 @back\n" => "e9 @back\n";
     slow_path_returns_elsewhere: SlowPath, "0f84 @back\n" => "0f84 @second\n";

@@ -12,7 +12,6 @@ fn instructions_off_the_list() {
         ("0f23f8", "mov %rax, %dr7"),
         ("8ee8", "mov %eax, %gs"),
         ("0fa9", "pop %gs"),
-        ("fa", "cli"),
         ("fd", "std"),
         ("f4", "hlt"),
         ("0f01cb", "stac"),
@@ -75,6 +74,7 @@ fn every_kind_of_store_needs_a_check() {
 }
 
 cases! {
+    interrupts_off_and_on: Sound, "BODY" => "fa fb";
     not_an_instruction: Undecodable, "BODY" => "06";
     cut_short: Undecodable, "end:" => "48";
     unreachable_privileged_instruction: Instruction, "end:" => "0f30";
