@@ -124,6 +124,10 @@ fn header_fits(section: &Section, class: Class) -> bool {
     let (required, optional) = match class {
         Class::Code => (elf::SHF_ALLOC | elf::SHF_EXECINSTR, 0),
         Class::Table if section.name.starts_with(".ringfence.") => (elf::SHF_ALLOC, 0),
+        // The kernel writes these long after it has protected the module's constants.
+        _ if matches!(&*section.name, "__bug_table" | ".gnu.linkonce.this_module") => {
+            (elf::SHF_ALLOC | elf::SHF_WRITE, 0)
+        }
         Class::Table | Class::Data => (elf::SHF_ALLOC, elf::SHF_WRITE),
         Class::NotLoaded => (0, 0),
     };

@@ -71,7 +71,7 @@ impl<'a> Assembler<'a> {
         self.module.find_section(name).unwrap_or_else(|| {
             let flags = match name {
                 ".text" | ".static_call.text" => SHF_ALLOC | SHF_EXECINSTR,
-                ".data" => SHF_ALLOC | SHF_WRITE,
+                ".data" | "__bug_table" | ".gnu.linkonce.this_module" => SHF_ALLOC | SHF_WRITE,
                 ".ringfence.entries" | ".comment" => 0,
                 _ => SHF_ALLOC,
             };

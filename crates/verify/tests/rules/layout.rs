@@ -66,6 +66,7 @@ fn flags_and_types() {
         (".text", elf::SHF_EXECINSTR),
         (".data", elf::SHF_EXECINSTR),
         (".altinstr_replacement", elf::SHF_EXECINSTR),
+        ("__bug_table", elf::SHF_WRITE),
         (".ringfence.tags", elf::SHF_WRITE),
         (".ringfence.entries", elf::SHF_ALLOC),
         (".altinstructions", elf::SHF_ALLOC),
