@@ -5,6 +5,8 @@
 pub enum Error {
     #[error("it is already confined")]
     AlreadyConfined,
+    #[error("too large: {0}")]
+    TooLarge(&'static str),
     #[error("section {name:?} {problem}")]
     Section { name: String, problem: &'static str },
     /// A fault in a side table or in data.
@@ -71,7 +73,9 @@ pub enum Cause {
     ClobberedRegister(String),
     #[error("a store reaches a return address, a saved register or unallocated stack")]
     StoreOutsideFrame,
-    #[error("a function that outside code can call writes its stack arguments")]
+    #[error(
+        "a function that outside code can call writes its stack arguments, and may have too many to copy"
+    )]
     EntryWritesArguments,
     #[error("the callee writes stack arguments that this call does not pass")]
     MissingArguments,

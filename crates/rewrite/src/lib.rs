@@ -30,7 +30,7 @@ pub struct Rewritten {
 ///
 /// `never_returns` says whether a call to the import of that name never comes back.
 pub fn rewrite(module: &Module, never_returns: &dyn Fn(&str) -> bool) -> Result<Rewritten, Error> {
-    let program = input::lift(module)?;
-    let analysis = analysis::analyse(&program, never_returns)?;
+    let mut program = input::lift(module)?;
+    let analysis = analysis::analyse(&mut program, never_returns)?;
     output::write(&program, &analysis)
 }

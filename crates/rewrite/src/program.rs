@@ -28,10 +28,13 @@ pub struct Program<'a> {
 /// The code under one function symbol and its aliases.
 pub struct Part<'a> {
     pub name: &'a str,
+    /// Empty if they have passed to a forwarder.
     pub symbols: Vec<usize>,
     pub nodes: Range<NodeId>,
     /// A piece that the compiler split off a function, which runs in that function's frame.
     pub is_cold: bool,
+    /// Added by the rewriter, to call a function with a copy of its stack arguments.
+    pub is_forwarder: bool,
 }
 
 pub struct Node<'a> {
@@ -128,8 +131,30 @@ pub enum Target {
 }
 
 impl Node<'_> {
+    /// A node that stands for no instruction.
+    pub fn new(op: Op, part: PartId, origin: u32) -> Self {
+        Node {
+            op,
+            part,
+            origin,
+            bytes: &[],
+            insn: Instruction::default(),
+            effects: Effects::default(),
+            fields: Vec::new(),
+            fixup: None,
+        }
+    }
+
     pub fn displacement(&self) -> Option<&Field> {
         self.fields.iter().find(|field| field.is_displacement)
+    }
+
+    /// The nodes whose addresses this one takes.
+    pub fn code_addresses(&self) -> impl Iterator<Item = NodeId> {
+        self.fields.iter().filter_map(|field| match field.target {
+            Target::Code(id) => Some(id),
+            Target::Symbol { .. } => None,
+        })
     }
 
     /// Whether control can continue at the next node, given that every callee returns.

@@ -9,6 +9,8 @@ pub struct Census {
     pub functions: usize,
     /// Functions whose address is taken or exported.
     pub entries: usize,
+    /// Entries that write their stack arguments, and so are called with a copy.
+    pub forwarders: usize,
     /// Functions that tag their locals.
     pub tagged_frames: usize,
     /// Original instructions, without padding.

@@ -2,42 +2,16 @@
 
 use std::cmp::Reverse;
 
+use iced_x86::Mnemonic;
+
 use super::Flow;
-use crate::program::{Dest, NodeId, Op, PartId, Program};
+use crate::input::FORWARDED;
+use crate::program::{Dest, Node, Op, PartId, Program};
 use crate::{Cause, Error};
 
-pub fn check(program: &Program, flow: &Flow, entries: &[PartId]) -> Result<(), Error> {
-    let mut stores = Vec::new();
-    let mut tail_callers = vec![Vec::new(); program.parts.len()];
-    for (id, state) in flow.reached() {
-        let node = &program.nodes[id];
-        if let Some(store) = node.effects.store
-            && let Some(position @ 8..) = state.frame.position_of(node)
-        {
-            stores.push((position - 8 + i64::from(store.size), id, state.function));
-        }
-        for callee in node.branches().filter_map(|to| program.function_at(to)) {
-            tail_callers[callee].push(state.function);
-        }
-    }
-
-    // For each function, how many bytes of arguments it or its tail calls write.
-    // Taking the furthest stores first settles each function at its first visit.
-    let mut written = vec![0; program.parts.len()];
-    stores.sort_by_key(|&(bytes, ..): &(i64, NodeId, PartId)| Reverse(bytes));
-    for (bytes, store, function) in stores {
-        let mut work = vec![function];
-        while let Some(function) = work.pop() {
-            if entries.binary_search(&function).is_ok() {
-                return Err(program.refuse(store, Cause::EntryWritesArguments));
-            }
-            if written[function] == 0 {
-                written[function] = bytes;
-                work.extend(&tail_callers[function]);
-            }
-        }
-    }
-
+/// Checks the direct calls, and returns the entries that need a forwarder.
+pub fn check(program: &Program, flow: &Flow, entries: &[PartId]) -> Result<Vec<PartId>, Error> {
+    let written = reach(program, flow, |node| Some(node.effects.store?.size.into()));
     for (id, state) in flow.reached() {
         if let Op::Call(Dest::Node(start)) = program.nodes[id].op
             && written[program.nodes[start].part] > (state.frame.floor - state.frame.sp).into()
@@ -45,5 +19,54 @@ pub fn check(program: &Program, flow: &Flow, entries: &[PartId]) -> Result<(), E
             return Err(program.refuse(id, Cause::MissingArguments));
         }
     }
-    Ok(())
+
+    let writers: Vec<_> = (entries.iter().copied())
+        .filter(|&entry| written[entry] > 0)
+        .collect();
+    if writers.is_empty() {
+        return Ok(writers);
+    }
+    let used = reach(program, flow, |node| match node.insn.mnemonic() {
+        // A pointer to the arguments could read any number of them.
+        Mnemonic::Lea => Some(i32::MAX.into()),
+        _ => Some(node.insn.memory_size().size() as i64),
+    });
+    match (writers.iter()).find(|&&writer| used[writer] > FORWARDED.into()) {
+        Some(&writer) => {
+            let start = program.parts[writer].nodes.start;
+            Err(program.refuse(start, Cause::EntryWritesArguments))
+        }
+        None => Ok(writers),
+    }
+}
+
+/// For each function, how many bytes of its stack arguments it or its tail calls
+/// reach, counting the nodes to which `size` gives a size.
+fn reach(program: &Program, flow: &Flow, size: impl Fn(&Node) -> Option<i64>) -> Vec<i64> {
+    let mut accesses = Vec::new();
+    let mut tail_callers = vec![Vec::new(); program.parts.len()];
+    for (id, state) in flow.reached() {
+        let node = &program.nodes[id];
+        if let Some(position @ 8..) = state.frame.position_of(node)
+            && let Some(size @ 1..) = size(node)
+        {
+            accesses.push((position - 8 + size, state.function));
+        }
+        for callee in node.branches().filter_map(|to| program.function_at(to)) {
+            tail_callers[callee].push(state.function);
+        }
+    }
+    // Taking the furthest first settles each function at its first visit.
+    accesses.sort_by_key(|&(bytes, _)| Reverse(bytes));
+    let mut reach = vec![0; program.parts.len()];
+    for (bytes, function) in accesses {
+        let mut work = vec![function];
+        while let Some(function) = work.pop() {
+            if reach[function] == 0 {
+                reach[function] = bytes;
+                work.extend(&tail_callers[function]);
+            }
+        }
+    }
+    reach
 }

@@ -83,7 +83,8 @@ impl Operand {
 pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Result<Plan, Error> {
     let mut is_label = vec![false; program.nodes.len()];
     for (id, _) in flow.reached() {
-        (program.nodes[id].branches()).for_each(|to| is_label[to] = true);
+        let node = &program.nodes[id];
+        (node.branches().chain(node.code_addresses())).for_each(|to| is_label[to] = true);
     }
     let mut planner = Planner {
         program,

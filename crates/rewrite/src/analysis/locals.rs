@@ -71,7 +71,7 @@ impl Locals {
 fn escape(node: &Node, frame: &Frame) -> Option<i32> {
     let insn = &node.insn;
     let sets_stack = insn.op0_register() == Register::RSP && insn.mnemonic() != Mnemonic::Push;
-    if node.op != Op::Plain || frame.sp == frame.floor || sets_stack {
+    if node.op != Op::Plain || sets_stack {
         return None;
     }
     let computes_address = insn.mnemonic() == Mnemonic::Lea
@@ -86,7 +86,11 @@ fn escape(node: &Node, frame: &Frame) -> Option<i32> {
             .map(|base| i64::from(base).saturating_add(insn.memory_displacement64() as i64)),
         _ => None,
     });
+    let position = positions.min()?.clamp(i32::MIN.into(), 0) as i32;
+    if frame.sp == frame.floor {
+        // A prologue may work out a local's address before it allocates the local.
+        return Some(position).filter(|&position| position < frame.floor);
+    }
     // Compilers also reach locals from addresses just outside them.
-    let (lowest, highest) = (frame.sp.into(), (frame.floor - 1).into());
-    Some(positions.min()?.clamp(lowest, highest) as i32)
+    Some(position.clamp(frame.sp, frame.floor - 1))
 }

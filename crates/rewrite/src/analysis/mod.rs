@@ -8,7 +8,8 @@ mod locals;
 mod walk;
 
 use crate::Error;
-use crate::program::{PartId, Program, Target};
+use crate::input::add_forwarders;
+use crate::program::{PartId, Program};
 
 pub use checks::{Guard, Operand, Plan};
 pub use frame::Frame;
@@ -25,13 +26,23 @@ pub struct Analysis {
     pub entries: Vec<PartId>,
 }
 
-pub fn analyse(program: &Program, never_returns: &dyn Fn(&str) -> bool) -> Result<Analysis, Error> {
-    let flow = walk::walk(program, never_returns)?;
-    let entries = entries(program, &flow);
+/// Adds forwarders to `program` where it needs them.
+pub fn analyse(
+    program: &mut Program,
+    never_returns: &dyn Fn(&str) -> bool,
+) -> Result<Analysis, Error> {
+    let (flow, entries) = loop {
+        let flow = walk::walk(program, never_returns)?;
+        let entries = entries(program, &flow);
+        // A forwarder writes no arguments, so the second round is the last.
+        match &arguments::check(program, &flow, &entries)?[..] {
+            [] => break (flow, entries),
+            writers => add_forwarders(program, writers),
+        }
+    };
     let live = liveness::live(program, &flow);
     let locals = Locals::find(program, &flow);
     let plan = checks::plan(program, &flow, &live, &locals)?;
-    arguments::check(program, &flow, &entries)?;
     Ok(Analysis {
         flow,
         live,
@@ -43,11 +54,8 @@ pub fn analyse(program: &Program, never_returns: &dyn Fn(&str) -> bool) -> Resul
 
 fn entries(program: &Program, flow: &Flow) -> Vec<PartId> {
     let in_code = (flow.reached())
-        .flat_map(|(id, _)| &program.nodes[id].fields)
-        .filter_map(|field| match field.target {
-            Target::Code(id) => program.function_at(id),
-            Target::Symbol { .. } => None,
-        });
+        .flat_map(|(id, _)| program.nodes[id].code_addresses())
+        .filter_map(|id| program.function_at(id));
     let in_data = program.pointers.iter().map(|&(_, _, function)| function);
     let mut entries: Vec<_> = in_code.chain(in_data).collect();
     entries.sort_unstable();

@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use iced_x86::{ConstantOffsets, Decoder, DecoderOptions, Instruction};
+use iced_x86::{ConstantOffsets, Decoder, DecoderOptions};
 use ringfence_kmod::{Module, Place, elf};
 
 use super::tables::{self, Entry};
-use super::{Address, Effects, Role};
+use super::{Address, Role};
 use crate::program::{Dest, Node, NodeId, Op, Part, Program, Variant};
 use crate::{Cause, Error};
 
@@ -16,6 +16,9 @@ use crate::{Cause, Error};
 const ALWAYS: u32 = 3 * 32 + 21;
 /// `ALT_FLAG_DIRECT_CALL`: the replacement calls whatever the original does.
 const DIRECT_CALL: u32 = 2 << 16;
+
+/// Bounds the memory used. The largest drivers have under half as many.
+const MAX_NODES: usize = 4_000_000;
 
 /// Where the nodes came from.
 #[derive(Default)]
@@ -142,6 +145,7 @@ impl<'a> Builder<'a> {
         self.program.parts.push(Part {
             name: &module.symbols[symbols[0]].name,
             is_cold: aliases().all(|symbol| symbol.name.split('.').skip(1).any(|s| s == "cold")),
+            is_forwarder: false,
             symbols,
             nodes: first..first,
         });
@@ -251,6 +255,9 @@ impl<'a> Builder<'a> {
         origin: usize,
         body: Option<usize>,
     ) -> Result<usize, Error> {
+        if self.program.nodes.len() >= MAX_NODES {
+            return Err(Error::TooLarge("over 4 million instructions"));
+        }
         let address = start.plus(at);
         decoder.set_ip(address.offset as u64);
         let insn = (decoder.set_position(at).ok())
@@ -270,16 +277,8 @@ impl<'a> Builder<'a> {
 
     fn push(&mut self, op: Op, origin: usize) -> NodeId {
         self.index.sources.push(None);
-        self.program.nodes.push(Node {
-            op,
-            part: self.part(),
-            origin: origin as u32,
-            bytes: &[],
-            insn: Instruction::default(),
-            effects: Effects::default(),
-            fields: Vec::new(),
-            fixup: None,
-        });
+        let node = Node::new(op, self.part(), origin as u32);
+        self.program.nodes.push(node);
         self.program.nodes.len() - 1
     }
 

@@ -132,13 +132,27 @@ fn is_privileged(insn: &Instruction, info: &InstructionInfo) -> bool {
     match insn.mnemonic() {
         Cli | Sti => false,
         Popf | Popfq | Std | Wrfsbase | Wrgsbase | Wrpkru | Xrstor | Xrstor64 => true,
-        Vmcall | Vmmcall | Vmfunc | Vmgexit | Enclu => true,
+        Vmcall | Vmmcall | Vmfunc | Vmgexit | Enclu | Monitor | Mwait | Rdpmc => true,
         _ => {
             insn.is_privileged()
                 || (info.used_registers().iter())
                     .any(|used| used.register().is_segment_register() && is_write(used.access()))
         }
     }
+}
+
+/// Whether a `lea` can compute the address that `insn` uses, apart from a `%gs` base.
+pub fn has_plain_address(insn: &Instruction) -> bool {
+    let is_wide = |register: Register| {
+        matches!(register, Register::None | Register::RIP) || register.is_gpr64()
+    };
+    let fits = i32::try_from(insn.memory_displacement64() as i64).is_ok();
+    // iced gives a displacement a size of 4 only under an address-size prefix.
+    is_wide(insn.memory_base())
+        && is_wide(insn.memory_index())
+        && insn.memory_displ_size() != 4
+        && (fits || insn.memory_base() == Register::RIP)
+        && insn.segment_prefix() != Register::FS
 }
 
 fn store(insn: &Instruction, info: &InstructionInfo) -> Result<Option<Store>, Cause> {
@@ -156,14 +170,9 @@ fn store(insn: &Instruction, info: &InstructionInfo) -> Result<Option<Store>, Ca
             && is_write(info.op_access(operand))
     });
     let size = insn.memory_size().size();
-    let is_64_bit = |register: Register| register == Register::None || register.is_gpr64();
-    let has_plain_address = memory.address_size() == iced_x86::CodeSize::Code64
-        && is_64_bit(memory.index())
-        && (insn.is_ip_rel_memory_operand()
-            || i32::try_from(insn.memory_displacement64() as i64).is_ok());
     if written.next().is_some()
         || !is_operand
-        || !has_plain_address
+        || !has_plain_address(insn)
         || !size.is_power_of_two()
         || size > 64
     {
@@ -172,7 +181,7 @@ fn store(insn: &Instruction, info: &InstructionInfo) -> Result<Option<Store>, Ca
     let is_bit = matches!(insn.mnemonic(), Btc | Btr | Bts) && insn.op1_kind() == OpKind::Register;
     let kind = match memory.segment() {
         Register::GS if !is_bit => StoreKind::PerCpu,
-        Register::GS | Register::FS => return Err(uncheckable()),
+        Register::GS => return Err(uncheckable()),
         _ if is_bit => StoreKind::Bit,
         _ if is_repeated(insn) => StoreKind::Repeated,
         _ => StoreKind::Plain,

@@ -3,6 +3,7 @@
 
 mod decode;
 mod effects;
+mod forwarders;
 mod operands;
 mod sections;
 mod sites;
@@ -14,6 +15,7 @@ use crate::Error;
 use crate::program::Program;
 
 pub use effects::{Effects, FLAGS, SCRATCH, Store, StoreKind, register_bit};
+pub use forwarders::{FORWARDED, add_forwarders};
 pub use sections::Role;
 
 /// A place in the original module.

@@ -72,8 +72,8 @@ impl Operands<'_> {
             to,
         };
         let op = match insn.code() {
-            Code::Call_rm64 => Op::Call(self.indirect(&fields)),
-            Code::Jmp_rm64 => jump(self.indirect(&fields)),
+            Code::Call_rm64 => Op::Call(self.indirect(&fields)?),
+            Code::Jmp_rm64 => jump(self.indirect(&fields)?),
             Code::Retnq => jump(Dest::Return),
             Code::Endbr64 => Op::Endbr,
             Code::Int3 => Op::Trap,
@@ -140,10 +140,10 @@ impl Operands<'_> {
             .ok_or(Cause::MisplacedFentry)
     }
 
-    fn indirect(&self, fields: &[Field]) -> Dest {
+    fn indirect(&self, fields: &[Field]) -> Result<Dest, Cause> {
         let insn = self.insn();
         if insn.op0_kind() == OpKind::Register {
-            return Dest::Register(insn.op0_register());
+            return Ok(Dest::Register(insn.op0_register()));
         }
         if let [field] = fields
             && let Target::Symbol { symbol, addend } = field.target
@@ -151,9 +151,10 @@ impl Operands<'_> {
             && (symbol.place, symbol.name.as_str()) == (Place::Undefined, "pv_ops")
             && insn.is_ip_rel_memory_operand()
         {
-            return Dest::Paravirt(addend);
+            return Ok(Dest::Paravirt(addend));
         }
-        Dest::Memory
+        (effects::has_plain_address(insn).then_some(Dest::Memory))
+            .ok_or_else(|| Cause::UncheckableBranch(spelled(insn.mnemonic())))
     }
 
     fn fields(&self) -> Result<Vec<Field>, Cause> {

@@ -16,9 +16,6 @@ pub enum Role {
     Dropped,
 }
 
-/// Keeps every offset in the output, however much it grows, within 31 bits.
-const MAX_CODE: usize = 32 << 20;
-
 const CODE: &[&str] = &[
     ".altinstr_aux",
     ".altinstr_replacement",
@@ -59,8 +56,8 @@ const KEPT_UNLOADED: &[&str] = &[
     "__versions",
 ];
 
-/// Prefixes of the sections that make the kernel run or patch code in ways
-/// that the format does not account for.
+/// Prefixes of the sections that make the kernel run code or follow pointers
+/// in ways that the format does not account for.
 const REFUSED: &[&str] = &[
     ".cfi_sites",
     ".ctors",
@@ -69,8 +66,13 @@ const REFUSED: &[&str] = &[
     ".kprobes.text",
     ".kunit_",
     ".parainstructions",
+    ".printk_index",
+    "___srcu_struct_ptrs",
+    "__dyndbg_classes",
     "__kcfi_traps",
+    "__trace_printk_fmt",
     "_error_injection_whitelist",
+    "_ftrace_eval_map",
     "_kprobe_blacklist",
 ];
 
@@ -82,15 +84,10 @@ pub fn roles(module: &Module) -> Result<Vec<Role>, Error> {
     }
     let has_orc_header = module.section(".orc_header").is_some();
     let mut names = FxHashSet::default();
-    let mut code = 0;
+
     let roles = module.sections.iter().map(|section| {
-        if section.is_code() {
-            code += section.data.len();
-        }
         let role = if section.is_loaded() && !names.insert(&section.name) {
             Err("appears twice")
-        } else if code > MAX_CODE {
-            Err("brings the code to over 32 MiB")
         } else if section.name == ".orc_unwind" && !has_orc_header {
             Err("has no `.orc_header`: the table formats of older kernels are not supported")
         } else {
@@ -107,7 +104,7 @@ pub fn roles(module: &Module) -> Result<Vec<Role>, Error> {
 fn role(section: &Section) -> Result<Role, &'static str> {
     let name = section.name.as_str();
     if REFUSED.iter().any(|prefix| name.starts_with(prefix)) {
-        return Err("makes the kernel act in a way that cannot be confined");
+        return Err("is one that the kernel acts on, and that nothing checks");
     }
     let code_role = match name {
         ".static_call.text" => Some(Role::Trampolines),

@@ -97,6 +97,11 @@ impl Assembler {
         label
     }
 
+    /// How many bytes have been put, without branches and padding.
+    pub fn fixed_len(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn put(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
     }
@@ -209,5 +214,51 @@ impl Branch {
             Branch::If(condition) => ([0x0f, 0x80 | condition], 2),
         };
         bytes.into_iter().take(len)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::{Decoder, DecoderOptions};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn branches_land_on_their_labels(
+            blocks in prop::collection::vec((0..70usize, 0..4u8, any::<prop::sample::Index>(), any::<bool>()), 1..30),
+        ) {
+            let mut asm = Assembler::default();
+            let labels: Vec<_> = blocks.iter().map(|_| asm.label()).collect();
+            let mut sites = Vec::new();
+            for (&(filler, kind, to, is_aligned), &label) in blocks.iter().zip(&labels) {
+                if is_aligned {
+                    asm.align_function();
+                }
+                asm.bind(label);
+                asm.put(&vec![0x90; filler]);
+                let branch = [Branch::Call, Branch::LongJump, Branch::Jump, Branch::If(5)][usize::from(kind)];
+                sites.push((asm.here(), branch, *to.get(&labels)));
+                asm.branch(branch, *to.get(&labels));
+            }
+            let text = asm.finish();
+            for (site, branch, to) in sites {
+                let at = text.offset(site);
+                let insn = Decoder::with_ip(64, &text.bytes[at as usize..], at.into(), DecoderOptions::NONE).decode();
+                prop_assert_eq!(insn.near_branch_target(), u64::from(text.offset(to)));
+                match branch {
+                    Branch::Call | Branch::LongJump => prop_assert_eq!(insn.len(), 5),
+                    _ if at.abs_diff(text.offset(to)) < 16 => prop_assert_eq!(insn.len(), 2),
+                    _ => {}
+                }
+            }
+            for (block, &label) in blocks.iter().zip(&labels) {
+                prop_assert!(!block.3 || text.offset(label).is_multiple_of(FUNCTION_ALIGNMENT));
+            }
+        }
     }
 }

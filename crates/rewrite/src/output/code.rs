@@ -4,69 +4,16 @@ use iced_x86::Register;
 use ringfence_kmod::elf;
 
 use super::assembler::{Assembler, Branch, INT3, Label, Referent, Text};
-use super::encode::{ENDBR64, Load, NOP5, UD2};
+use super::encode::{ENDBR64, GS_PREFIX, Load, NOP5, UD2};
 use super::guards::SlowPath;
-use super::orc::{self, Orc};
+use super::marks::Marks;
+use super::orc;
 use crate::analysis::{Analysis, Change, Frame, Operand};
-use crate::program::{Dest, Field, Node, NodeId, Op, PartId, Program, Record, Target};
-use crate::{Census, Check, Class, Layout, Range};
+use crate::program::{Dest, Field, Node, NodeId, Op, Part, PartId, Program, Target};
+use crate::{Census, Class, Error};
 
-/// Places in the new code. Each list is in the order of its first label.
-#[derive(Default)]
-pub struct Marks<'a> {
-    /// Each part that has any code, with its start and end.
-    pub parts: Vec<(PartId, Label, Label)>,
-    /// The start of each entry.
-    pub entries: Vec<Label>,
-    pub orc: Vec<(Label, Orc)>,
-    /// The instruction, its fix-up and the entry's data.
-    pub exceptions: Vec<(Label, Label, u32)>,
-    pub jump_labels: Vec<(Label, Label, &'a Record)>,
-    pub warnings: Vec<(Label, &'a Record)>,
-    /// The site, the variant and its feature.
-    pub alternatives: Vec<(Label, Label, u32)>,
-    pub returns: Vec<Label>,
-    pub fentries: Vec<Label>,
-    pub seals: Vec<Label>,
-    /// The immediate, its width and its kind.
-    pub tags: Vec<(Label, u16, u16)>,
-    /// The return address and the original offset.
-    pub origins: Vec<(Label, u32)>,
-    pub classes: Vec<(Label, Class)>,
-    /// The first instruction, how many stores it serves, and whether it is inline.
-    pub checks: Vec<(Label, usize, bool)>,
-}
-
-impl Marks<'_> {
-    pub fn layout(&self, text: &Text) -> Layout {
-        let ranges = (runs(&self.classes, text).into_iter())
-            .map(|(start, end, class)| Range { start, end, class })
-            .collect();
-        let checks = (self.checks.iter())
-            .map(|&(start, stores, inline)| Check {
-                offset: text.offset(start),
-                stores: stores as u32,
-                inline,
-            })
-            .collect();
-        Layout { ranges, checks }
-    }
-}
-
-/// Turns the places where a value changes into runs that are neither empty nor mergeable.
-pub fn runs<T: Copy + PartialEq>(changes: &[(Label, T)], text: &Text) -> Vec<(u32, u32, T)> {
-    let starts = changes.iter().map(|&(label, _)| text.offset(label));
-    let ends = starts.skip(1).chain([text.bytes.len() as u32]);
-    let mut runs = Vec::<(u32, u32, T)>::new();
-    for (&(label, value), end) in changes.iter().zip(ends) {
-        match runs.last_mut() {
-            _ if text.offset(label) == end => {}
-            Some(last) if last.2 == value => last.1 = end,
-            _ => runs.push((text.offset(label), end, value)),
-        }
-    }
-    runs
-}
+/// Keeps every offset, slow paths included, well within 31 bits.
+const MAX_TEXT: usize = 128 << 20;
 
 pub struct Emitter<'a> {
     pub program: &'a Program<'a>,
@@ -85,10 +32,14 @@ pub struct Emitter<'a> {
     pub pushed: i32,
 }
 
-pub fn emit<'a>(program: &'a Program, analysis: &'a Analysis) -> (Text, Marks<'a>, Census) {
+pub fn emit<'a>(
+    program: &'a Program,
+    analysis: &'a Analysis,
+) -> Result<(Text, Marks<'a>, Census), Error> {
     let module = program.module;
     let has_exports = (["__ksymtab", "__ksymtab_gpl"].iter())
         .any(|name| module.section(name).is_some_and(|s| !s.data.is_empty()));
+    let count_parts = |is: fn(&&Part) -> bool| program.parts.iter().filter(is).count();
     let mut asm = Assembler::default();
     let mut emitter = Emitter {
         program,
@@ -97,7 +48,8 @@ pub fn emit<'a>(program: &'a Program, analysis: &'a Analysis) -> (Text, Marks<'a
         asm,
         marks: Marks::default(),
         census: Census {
-            functions: program.parts.iter().filter(|part| !part.is_cold).count(),
+            functions: count_parts(|part| !part.is_cold && !part.is_forwarder),
+            forwarders: count_parts(|part| part.is_forwarder),
             entries: analysis.entries.len(),
             tagged_frames: analysis.locals.tagged_frames(),
             stores: analysis.plan.stores.clone(),
@@ -108,12 +60,12 @@ pub fn emit<'a>(program: &'a Program, analysis: &'a Analysis) -> (Text, Marks<'a
         frame: Frame::default(),
         pushed: 0,
     };
-    (0..program.parts.len()).for_each(|part| emitter.part(part));
-    (emitter.asm.finish(), emitter.marks, emitter.census)
+    (0..program.parts.len()).try_for_each(|part| emitter.part(part))?;
+    Ok((emitter.asm.finish(), emitter.marks, emitter.census))
 }
 
 impl<'a> Emitter<'a> {
-    fn part(&mut self, index: PartId) {
+    fn part(&mut self, index: PartId) -> Result<(), Error> {
         let (part, analysis) = (&self.program.parts[index], self.analysis);
         if !part.is_cold {
             self.asm.align_function();
@@ -128,6 +80,9 @@ impl<'a> Emitter<'a> {
             let Some(state) = &analysis.flow.states[id] else {
                 continue;
             };
+            if self.asm.fixed_len() > MAX_TEXT {
+                return Err(Error::TooLarge("its checked code would take over 128 MiB"));
+            }
             is_empty = false;
             self.set_frame(state.frame, 0);
             if id == part.nodes.start && analysis.entries.binary_search(&index).is_ok() {
@@ -168,11 +123,12 @@ impl<'a> Emitter<'a> {
         if !is_empty {
             self.marks.parts.push((index, start, end));
         }
+        Ok(())
     }
 
     fn node(&mut self, id: NodeId, continues: bool) {
         let node = &self.program.nodes[id];
-        let is_original = !node.bytes.is_empty();
+        let is_original = !node.bytes.is_empty() && !self.program.parts[node.part].is_forwarder;
         self.census.instructions += usize::from(is_original && node.op != Op::Padding);
         self.set_class(if is_original {
             Class::Original
@@ -327,7 +283,12 @@ impl<'a> Emitter<'a> {
                 match to {
                     Dest::Register(Register::R11) => {}
                     Dest::Register(register) => self.asm.copy_to_r11(register),
-                    _ => self.load(Load::Contents, Operand::of(node)),
+                    _ => {
+                        if node.insn.segment_prefix() == Register::GS {
+                            self.asm.put(&GS_PREFIX);
+                        }
+                        self.load(Load::Contents, Operand::of(node));
+                    }
                 }
                 self.set_class(Class::Original);
                 self.asm.branch_to_symbol(branch, "__rf_icall");

@@ -11,6 +11,7 @@ use crate::analysis::Operand;
 pub const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 pub const NOP5: [u8; 5] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
 pub const UD2: [u8; 2] = [0x0f, 0x0b];
+pub const GS_PREFIX: [u8; 1] = [0x65];
 pub const PUSHF: [u8; 1] = [0x9c];
 pub const POPF: [u8; 1] = [0x9d];
 pub const POP_R11: [u8; 2] = [0x41, 0x5b];
@@ -123,5 +124,50 @@ impl Assembler {
         let immediate = self.here();
         self.put(&[byte; 4][..width.into()]);
         immediate
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::{Code, Decoder, DecoderOptions};
+
+    use super::*;
+
+    #[test]
+    fn every_address_form_decodes_to_itself() {
+        let registers = || {
+            (0..16u32)
+                .map(|number| Register::RAX + number)
+                .chain([Register::None])
+        };
+        for base in registers() {
+            for index in registers().filter(|&index| index != Register::RSP) {
+                for (displacement, scale) in [(0, 1), (-128, 2), (128, 4), (-0x1234_5678, 8)] {
+                    let scale = if index == Register::None { 1 } else { scale };
+                    let operand = Operand {
+                        index,
+                        scale,
+                        ..Operand::at(base, displacement)
+                    };
+                    let mut asm = Assembler::default();
+                    asm.load_r11(Load::Address, &operand);
+                    let bytes = asm.finish().bytes;
+                    let insn = Decoder::new(64, &bytes, DecoderOptions::NONE).decode();
+                    assert_eq!(
+                        (insn.code(), insn.op0_register(), insn.len()),
+                        (Code::Lea_r64_m, Register::R11, bytes.len())
+                    );
+                    assert_eq!(
+                        (
+                            insn.memory_base(),
+                            insn.memory_index(),
+                            insn.memory_index_scale()
+                        ),
+                        (base, index, scale)
+                    );
+                    assert_eq!(insn.memory_displacement64() as i64, displacement);
+                }
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@ mod assembler;
 mod code;
 mod encode;
 mod guards;
+mod marks;
 mod orc;
 mod symbols;
 mod tables;
@@ -16,14 +17,14 @@ use crate::program::Program;
 use crate::{Error, Rewritten};
 
 use assembler::{Referent, Text};
-use code::Marks;
+use marks::Marks;
 use symbols::Symbols;
 
 /// `.text` is the first section of the output.
 const TEXT: usize = 0;
 
 pub fn write(program: &Program, analysis: &Analysis) -> Result<Rewritten, Error> {
-    let (text, marks, mut census) = code::emit(program, analysis);
+    let (text, marks, mut census) = code::emit(program, analysis)?;
     let mut writer = Writer::new(program, &text, &marks);
     let mut sections = vec![writer.text()];
     sections.extend(writer.kept(analysis));
@@ -70,13 +71,21 @@ impl<'a> Writer<'a> {
             })
             .collect();
         for &(part, start, end) in &marks.parts {
-            for &index in &program.parts[part].symbols {
-                moved[index] = Some(Symbol {
-                    place: Place::Section(TEXT),
-                    value: text.offset(start).into(),
-                    size: (text.offset(end) - text.offset(start)).into(),
-                    ..program.module.symbols[index].clone()
-                });
+            let part = &program.parts[part];
+            let placed = |name: String, binding| Symbol {
+                name,
+                place: Place::Section(TEXT),
+                value: text.offset(start).into(),
+                size: (text.offset(end) - text.offset(start)).into(),
+                kind: elf::STT_FUNC,
+                binding,
+            };
+            for &index in &part.symbols {
+                let symbol = &program.module.symbols[index];
+                moved[index] = Some(placed(symbol.name.clone(), symbol.binding));
+            }
+            if part.symbols.is_empty() {
+                moved.push(Some(placed(format!("{}.body", part.name), elf::STB_LOCAL)));
             }
         }
         Writer {

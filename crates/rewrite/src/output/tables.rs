@@ -3,8 +3,8 @@
 use ringfence_kmod::{Reloc, Section, elf};
 
 use super::assembler::{Branch, Label};
-use super::code::{Marks, runs};
 use super::encode::NOP5;
+use super::marks::{Marks, runs};
 use super::{TEXT, Writer, kept_sections};
 use crate::program::Record;
 

@@ -1,0 +1,7 @@
+//! Rewrites small hand-assembled modules. Whatever is accepted must also verify.
+
+mod fixture;
+mod frames;
+mod refusals;
+mod stores;
+mod tables;
