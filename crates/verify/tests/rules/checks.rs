@@ -8,6 +8,10 @@ cases! {
     wrong_shadow: TagList, SHADOW => "4c8d5f10 49c1eb03 4c031d @key";
     beside_the_shadow: TagList, SHADOW => "4c8d5f10 49c1eb03 4c031d @__rf_shadow+8";
     address_in_another_register: TagList, SHADOW => "4c8d5710 49c1eb03 4c031d @__rf_shadow";
+    shadow_subtracted: TagList, SHADOW => "4c8d5f10 49c1eb03 4c2b1d @__rf_shadow";
+    address_loaded: TagList, SHADOW => "4c8b5f10 49c1eb03 4c031d @__rf_shadow";
+    flags_restored_unsaved: OutsideCheck, "9c sp:8 4153" => "50 sp:8 4153";
+    r11_saved_and_not_restored: SlowPath, "415b sp:8" => "58 sp:8";
     half_a_tag: Check, "6641813bfefe" => "6641813bfe00";
     inverted_branch: Check, "0f85 @slow\n" => "0f84 @slow\n";
     no_group_tag: Sound, "6641813bfdfd 0f84 @back\n" => "", "$slow+4 02000100" => "";
@@ -19,6 +23,9 @@ cases! {
     slow_path_with_another_helper: SlowPath, SECOND => "4c8d5f14 e8 @__rf_percpu4";
     slow_path_into_a_helper: SlowPath, SECOND => "4c8d5f14 e8 @__rf_store4+9";
     slow_path_without_reload: SlowPath, "4c8b1c24 " => "";
+    slow_path_with_another_reload: SlowPath, "4c8b1c24 " => "4c8b1f ";
+    slow_path_reloads_what_was_not_saved: SlowPath, "exact:" => "exact: 4c8b1c24";
+    group_fault_handled: Sound, "[__ex_table]" => "[__ex_table] >slow >exact 01000000";
     shadow_fault_not_handled: SlowPath, ">own >exact 01000000" => "";
     shadow_fault_skips_the_helper: SlowPath, ">own >exact " => ">own >back ";
     shadow_fault_sets_a_register: SlowPath, ">own >exact 01000000" => ">own >exact 11070000";
@@ -54,6 +61,12 @@ cases! {
     falls_into_the_slow_path: IntoCheck, "e9 @__rf_call.two_stores" => "";
     exception_in_the_check: IntoCheck, ">load >resume" => ">exact >check";
 
+    slow_path_inside_an_earlier_check: SlowPath,
+        "6641813bfdfd 0f84 @back\n" => "",
+        "$slow+4 02000100" => "",
+        "0f85 @slow\n" => "0f85 @early\n",
+        ">own >exact " => ">own >early ",
+        "check:" => "e9 @check early: 4c8d5f10 e8 @__rf_store8 e9 @back check:";
     helper_alone: OutsideCheck, "BODY" => "e8 @__rf_store8";
     popf_alone: OutsideCheck, "BODY" => "50 sp:8 9d sp:0";
 
@@ -61,6 +74,10 @@ cases! {
     rep_with_a_new_count: Unchecked, "f348ab" => "ffc1 f348ab";
     rep_with_a_new_address: Unchecked, "f348ab" => "ffc7 f348ab";
     rep_twice: Unchecked, "f348ab" => "f348ab f348ab";
+    repne_checked_as_one_store: Unchecked, "BODY" => "4c8d1f e8 @__rf_store1 f2aa";
+    bit_in_the_operand: Sound, "BODY" => "4c8d1f e8 @__rf_store4 0fba2f03";
+    bit_offset_not_pushed: OutsideCheck, "56 sp:8 4c8d1f" => "5e sp:8 4c8d1f";
+    bit_offset_in_rsp: OutsideCheck, "56 sp:8 4c8d1f" => "54 sp:8 4c8d1f", "480fab37" => "480fab27";
     bit_with_another_offset: Unchecked, "480fab37" => "480fab17";
     bit_with_a_new_offset: Unchecked, "480fab37" => "ffc6 480fab37";
     bit_checked_as_a_store: Unchecked, "BODY" => "4c8d1f e8 @__rf_store8 480fab37";

@@ -75,6 +75,7 @@ fn every_kind_of_store_needs_a_check() {
 
 cases! {
     interrupts_off_and_on: Sound, "BODY" => "fa fb";
+    mask_registers: Sound, "BODY" => "c5f892c8";
     not_an_instruction: Undecodable, "BODY" => "06";
     cut_short: Undecodable, "end:" => "48";
     unreachable_privileged_instruction: Instruction, "end:" => "0f30";
@@ -89,6 +90,8 @@ cases! {
     absolute_branch: OperandRelocation, "BODY" => "e8 =__rf_call.kfree";
     absolute_field_counted_from_rip: OperandRelocation, "BODY" => "8b05 =jiffies";
     relative_field_counted_from_a_register: OperandRelocation, "BODY" => "8b87 @jiffies";
+    relocation_across_two_branches: OperandRelocation, "BODY" => "eb @jiffies 00";
+    relative_immediate_beside_rip: OperandRelocation, "BODY" => "813d00000000 @jiffies";
     relative_immediate: OperandRelocation, "BODY" => "b8 @jiffies";
 
     call_to_an_import: UngatedBranch, "BODY" => "e8 @kfree";
@@ -101,6 +104,7 @@ cases! {
     jump_to_fentry: UngatedBranch, "BODY" => "e9 @__fentry__";
     conditional_tail_call: Sound, "BODY" => "0f84 @__rf_call.kfree 0f85 @entry";
     call_into_a_function: NotAFunction, "BODY" => "e8 @resume";
+    function_symbol_in_data: Sound, "[.comment]" => "[.rodata] 00000000 fn:not_code [.comment]";
     jump_into_an_instruction: IntoInstruction, "BODY" => "7401 b890909090";
     jump_out_of_the_text: IntoInstruction, "BODY" => "e9 @end";
     symbol_in_an_instruction: IntoInstruction, "BODY" => "b890 sym:inside 909090";
@@ -111,6 +115,10 @@ cases! {
     address_of_an_exit_gate: CodeAddress, "BODY" => "48c7c0 =__rf_call.kfree";
 
     falls_into_the_next_function: RunsOff, "e9 @__rf_call.scratch" => "";
+    padding_before_a_function: Sound, "fn:helpers" => "fn:__pfx_helpers 9090 fn:helpers";
+    cold_part: Sound,
+        "BODY" => "50 sp:8 0f84 @f.cold warm: 58 sp:0", "end:" => "fn:f.cold sp:8 e9 @warm";
+    symbol_at_the_end: Sound, "end:" => "sym:end";
     falls_off_the_text: RunsOff, "e9 @__rf_call.realigned" => "90";
     reaches_int3: RunsOff, "BODY" => "cc";
     trap_without_int3: Trap, "@__rf_trap cc" => "@__rf_trap 90";

@@ -18,11 +18,19 @@ cases! {
     stack_kept_in_r11_across_a_check: StackPointer, "BODY" => "4989e3 e8 @__rf_rep1 4c89dc";
     stack_kept_on_one_path: StackPointer, "BODY" => "4889e0 7402 31c0 4889c4";
     stack_lost_in_a_loop: StackPointer, "BODY" => "4889e0 top: 4889c4 31c0 0f84 @top";
-    stack_read_through_gs: StackPointer, "4c8b55f8 orc:000000004602" => "654c8b55f8", "c9 orc:000000000602" => "", "498d62f8 sp:0" => "498d62f8";
+    stack_read_through_gs: StackPointer,
+        "4c8b55f8 orc:000000004602" => "654c8b55f8",
+        "c9 orc:000000000602" => "",
+        "498d62f8 sp:0" => "498d62f8";
     largest_frame: Sound, "BODY" => "4881ecf80f0000 sp:4088 4881c4f80f0000 sp:0";
     frame_of_a_page: FrameSize, "BODY" => "4881ec00100000";
     frame_of_a_page_with_its_gap: FrameSize, "4883ec10" => "4881ecd00f0000";
     masked_stack: StackPointer, "4883e4e0" => "4883e4e8";
+    realigned_to_a_page: StackPointer, "4883e4e0" => "4881e400f0ffff";
+    realigned_again_later: Sound, "498d62f8 sp:0" => "498d62f8 4883e4e0 498d62f8 sp:0";
+    stack_lowered_across_the_gap: StackPointer, "498d62f8 sp:0" => "498d62f0 498d62f8 sp:0";
+    another_register_masked: Sound, "BODY" => "4883e0f0 4883e0f0";
+    stack_offset_cut_to_32_bits: StackPointer, "BODY" => "8d0424 4889c4";
     realigned_twice: StackPointer, "4883ec10" => "4883e4f0";
     stack_across_the_gap: StackPointer, "498d62f8" => "488d642410";
     stack_from_an_old_gap: StackPointer, "498d62f8 sp:0" => "4889e0 498d62f8 sp:0 4889c4";
@@ -33,6 +41,8 @@ cases! {
     tail_call_with_a_frame: Unrestored, "BODY" => "50 sp:8 0f84 @entry 58 sp:0";
     saved_register_changed: Unrestored, "BODY" => "41b701";
     saved_registers_swapped: Unrestored, "BODY" => "53 sp:8 4154 sp:16 5b sp:8 415c sp:0";
+    saved_register_loaded_from_elsewhere: Unrestored, "BODY" => "488b1f";
+    half_a_register_restored: Unrestored, "BODY" => "53 sp:8 8b1c24 58 sp:0";
     saved_on_one_path: Unrestored, "BODY" => "7403 53 sp:8 eb01 sp:0 50 sp:8 5b sp:0";
     saved_below_the_stack: Unrestored, "BODY" => "53 sp:8 31db 4883c408 sp:0 50 sp:8 5b sp:0";
 
@@ -41,6 +51,10 @@ cases! {
     store_on_the_saved_stack: FrameStore, "48897df0" => "48897df8";
     store_below_the_stack: FrameStore, "BODY" => "48894424f8";
     barrier_that_adds: FrameStore, "f0834424fc00" => "f0834424fc01";
+    barrier_that_clears: FrameStore, "f0834424fc00" => "f0836424fc00";
+    barrier_elsewhere: FrameStore, "f0834424fc00" => "f0834424f000";
+    store_above_a_saved_register: Sound, "BODY" => "50 sp:8 53 sp:16 88442408 5b sp:8 58 sp:0";
+    store_on_a_pushed_address: Sound, "BODY" => "488d442408 50 sp:8 880424 58 sp:0";
     store_through_unknown_rbp: FrameStore, "BODY" => "894500";
     store_across_the_gap: FrameStore, "48897df0" => "48897d18";
 
@@ -54,12 +68,19 @@ cases! {
     tag_on_a_saved_register: TagPlace, TAG => "4c8d5c2408 49c1eb03";
     tag_on_the_callers_frame: TagPlace, TAG => "4c8d5c2428 49c1eb03";
     tag_below_the_stack: TagPlace, TAG => "4c8d5c24f8 49c1eb03";
-    tag_between_words: TagPlace, "4883ec20 sp:40" => "4883ec28 sp:48", "fault: sp:40" => "fault: sp:48",
+    tag_between_words: TagPlace,
+        "4883ec20 sp:40" => "4883ec28 sp:48", "fault: sp:40" => "fault: sp:48",
         TAG => "4c8d5c2404 49c1eb03";
     tag_off_the_stack: Tagging, TAG => "4c8d1f 49c1eb03";
     tag_of_another_domain: Check, "41c703fefefefe" => "41c70301010101";
     clearing_with_a_relocation: Check, "41c70300000000" => "41c703 =jiffies";
     tag_fault_not_handled: Tagging, ">tag >fault 01000000" => "";
+    clearing_fault_resumes_elsewhere: Tagging,
+        "41c70300000000" => "clear: 41c70300000000",
+        ">load >resume 1100f2ff" => ">clear >resume 01000000";
+    fault_stub_of_two_taggings: Tagging,
+        "41c70300000000" => "clear: 41c70300000000",
+        ">load >resume 1100f2ff" => ">clear >fault 01000000";
     tag_fault_calls_elsewhere: Tagging, "@__rf_frame_fault" => "@__rf_call.kfree";
     tag_fault_skips_the_address: Tagging, "e9 @retry" => "e9 @tag";
     tags_never_cleared: TagBalance, CLEAR => "";
@@ -77,6 +98,9 @@ cases! {
     no_entry_at_all: Orc, "fn:entry sp:0" => "fn:entry";
     entry_of_another_type: Orc, "BODY" => "orc:080000000503 90 sp:0";
     entries_that_disagree: Orc, "BODY" => "sp:0 sp:8 90 sp:0";
+    entries_that_agree: Sound, "BODY" => "sp:0 sp:0";
+    undefined_entry_in_reached_code: Orc, "BODY" => "orc:000000000000 90 sp:0";
+    entry_past_the_code: IntoInstruction, "end: orc:000000000000" => "sp:0";
     undefined_entry_beside_another: Sound, "BODY" => "sp:0 orc:000000000000";
     saved_rbp_described: Sound, "BODY" => "55 orc:1000f0ff1502 31ed 5d sp:0";
     saved_rbp_not_described: Orc, "BODY" => "55 sp:8 31ed 5d sp:0";

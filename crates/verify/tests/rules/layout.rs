@@ -7,6 +7,7 @@ use crate::{assert_verdict, edited};
 
 cases! {
     unchanged: Sound;
+    variables: Sound, "[.comment]" => "[.bss] [.data..once] [.init.data] [.comment]";
     constructors: UnknownSection, "[.comment]" => "[.ctors] [.comment]";
     lock_prefix_list: UnknownSection, "[.comment]" => "[.smp_locks] [.comment]";
     static_call_sites: UnknownSection, "[.comment]" => "[.static_call_sites] [.comment]";
@@ -20,6 +21,10 @@ cases! {
     helper_too_wide: ReservedName, "BODY" => "e8 @__rf_port8";
     imports_the_runtime: ReservedName, "==jiffies" => "==rf_domains";
     gate_to_the_runtime: ReservedName, "BODY" => "e8 @__rf_call.rf_grant";
+    gate_to_a_helper: ReservedName, "BODY" => "e8 @__rf_call.__rf_store8";
+    gate_to_nothing: ReservedName, "BODY" => "e8 @__rf_call.";
+    gate_to_fentry: ReservedName, "BODY" => "e8 @__rf_call.__fentry__";
+    gates_named_like_thunks: Sound, "BODY" => "e8 @__rf_call.preempt_thunk e8 @__rf_call.__x86_f";
     gate_to_a_thunk: ReservedName, "BODY" => "e8 @__rf_call.__x86_indirect_thunk_rax";
     entry_that_is_not_listed: ReservedName, "==jiffies" => "==__rf_entry.1";
     entry_spelled_oddly: ReservedName, "==jiffies" => "==__rf_entry.00";
@@ -40,9 +45,17 @@ cases! {
     module_of_another_name: ThisModule, "6e616d653d6d00" => "6e616d653d6e00";
     module_with_a_pointer_to_data: ThisModule, "init: ==__rf_entry.0" => "==key";
     module_with_a_relative_pointer: ThisModule, "init: ==__rf_entry.0" => ">>__rf_entry.0";
+    module_without_a_name: ThisModule, "6e616d653d6d00" => "00", "    6d00000000" => "0000000000";
+    module_with_a_long_name: ThisModule,
+        "6e616d653d6d00" => &*format!("6e616d653d{}", "6d".repeat(56));
     module_with_three_pointers: ThisModule, "init:" => "==__rf_entry.0 ==__rf_entry.0";
 
     export_of_data: Sound, ">__rf_export.0" => ">key";
+    export_of_a_trampoline: Sound, ">__rf_export.0" => ">trampoline";
+    export_inside_the_gate: Export, ">__rf_export.0" => ">__rf_export.0+4";
+    export_with_a_name_in_variables: Export,
+        ">name >name+4" => ">bss >name+4", "[.comment]" => "[.bss] bss: 00 [.comment]";
+    export_with_a_relocated_name: Export, "6d61696e00" => "6d61696e >jiffies";
     export_past_the_gate: Export, ">__rf_export.0" => ">entry";
     export_of_an_import: Export, ">__rf_export.0" => ">commit_creds";
     export_outside_its_section: Export, ">__rf_export.0" => ">key-4096";
@@ -81,6 +94,20 @@ fn flags_and_types() {
 fn two_sections_of_one_name() {
     refuses(Rule::DuplicateSection, "__kcrctab", |section| {
         section.name = "__ex_table".into();
+    });
+}
+
+#[test]
+fn struct_module_out_of_shape() {
+    const NAME: &str = ".gnu.linkonce.this_module";
+    refuses(Rule::ThisModule, NAME, |s| s.relocs[0].offset = 8);
+    refuses(Rule::ThisModule, NAME, |s| {
+        s.data.push(0);
+        s.relocs[0].offset += 1;
+    });
+    refuses(Rule::ThisModule, NAME, |s| {
+        s.data.truncate(30);
+        s.relocs.clear();
     });
 }
 

@@ -17,6 +17,15 @@ cases! {
     fentry_listed_twice: Fentry, "==fentry" => "==fentry ==fentry";
     gate_listed_as_fentry: Fentry, "==fentry" => "==fentry ==helpers";
     fentry_late: Fentry, "==fentry" => "==fentry ==late", "BODY" => "late: e8 @__fentry__";
+    fentry_without_endbr: Sound,
+        "==fentry" => "==fentry ==first", "end:" => "fn:first sp:0 e8 @__fentry__ e9 @entry";
+    fentry_first_of_all: Sound,
+        "==fentry" => "==fentry ==first",
+        "fn:entry" => "fn:first sp:0 e8 @__fentry__ e9 @entry fn:entry";
+    fentry_second: Fentry,
+        "==fentry" => "==fentry ==late", "end:" => "fn:f 90 late: e8 @__fentry__";
+    fentry_after_a_late_endbr: Fentry,
+        "==fentry" => "==fentry ==late", "BODY" => "f30f1efa late: e8 @__fentry__";
     fentry_with_a_prefix: Fentry, "e8 @__fentry__" => "2ee8 @__fentry__";
     return_not_listed: ReturnSite, ">return" => "";
     gate_listed_as_return: ReturnSite, ">return" => ">return >second+3";
@@ -27,6 +36,9 @@ cases! {
     jump_label_that_jumps_elsewhere: JumpLabel, "label:\n    0f1f440000" => "label: e9 @load";
     jump_label_of_two_bytes: JumpLabel, "label:\n    0f1f440000" => "label: 6690";
     jump_label_on_an_alternative: JumpLabel, ">label" => ">alternative";
+    jump_label_keyed_by_an_import: Sound, ">>key" => ">>__tracepoint_kfree+8";
+    jump_label_on_a_slow_path: IntoCheck,
+        ">label >warning" => ">exact+18 >back", "897710" => "", "895714" => "";
     jump_label_keyed_by_code: JumpLabel, ">>key" => ">>entry";
     jump_label_past_a_check: Unchecked, ">label >warning" => ">label >second";
     jump_label_into_a_check: IntoCheck, ">label >warning" => ">label >own";
@@ -48,6 +60,7 @@ cases! {
 
     ud2_not_listed: Bug, "BODY" => "0f0b";
     warning_on_a_load: Bug, "0109" => "0109 >load >file 2a00 0109";
+    warning_with_a_prefix: Bug, "    0f0b" => "660f0b";
     bug_that_is_fatal: Bug, "0109" => "0009";
     warning_with_no_such_taint: Bug, "0109" => "01ff";
     warning_with_a_writable_file: Bug, ">file" => ">key";
@@ -56,7 +69,8 @@ cases! {
     exception_that_sets_rsp: Exception, "1100f2ff" => "1104f2ff";
     exception_with_flags: Exception, "1100f2ff" => "01100000";
     exception_listed_twice: Exception, "1100f2ff" => "1100f2ff >load >resume 01000000";
-    exception_on_a_pop: Exception, ">load >resume" => ">pop >pop+1", "BODY" => "50 sp:8 pop: 58 sp:0";
+    exception_on_a_pop: Exception,
+        ">load >resume" => ">pop >pop+1", "BODY" => "50 sp:8 pop: 58 sp:0";
     exception_that_sets_a_saved_register: Unrestored, "1100f2ff" => "1103f2ff";
     exception_past_a_check: Unchecked, ">load >resume" => ">load >second";
     exception_into_a_slow_path: IntoCheck, ">load >resume" => ">load >exact";
