@@ -16,7 +16,7 @@ fn the_command_has_its_streams_its_tools_and_a_read_only_host() {
         cat - \"$1/kept\"
         echo aside >/dev/stderr
         echo guest >\"$1/kept\"
-        touch Cargo.toml 2>/dev/null || echo read-only
+        test -w /etc || echo read-only
         echo result >\"$RINGFENCE_OUT/file\"
         id -u; nproc; blockdev --getsize64 /dev/vda; grep -o ours=1 /proc/cmdline
         ringfence --version >/dev/null; busybox true; modprobe dummy

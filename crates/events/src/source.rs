@@ -40,7 +40,9 @@ impl<'a> SourceMap<'a> {
         }
         let (own, _) = lines.last()?;
         let (_, line) = lines.iter().find(|(file, _)| file == own)?;
-        Some(format!("{}:{line}", own.trim_start_matches("./")))
+        // What precedes `./` is only the folder in which the compiler ran.
+        let file = own.rsplit("/./").next()?;
+        Some(format!("{file}:{line}"))
     }
 }
 
