@@ -76,8 +76,11 @@ fn run(mut arguments: args::Run) -> Result<Verdict> {
         output::print(stderr(), &outcome.console_tail)?;
     }
     output::print(stderr(), report)?;
-    if let Some(file) = report_file {
-        output::save(&file, &output::json(report)?)?;
+    match report_file.map(|file| output::save(&file, &output::json(report)?)) {
+        Some(Err(error)) if verdict == Verdict::Clean => return Err(error),
+        // What went wrong in the guest is the graver news.
+        Some(Err(error)) => progress(format!("{error:#}")),
+        _ => {}
     }
     Ok(verdict)
 }

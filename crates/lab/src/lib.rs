@@ -12,6 +12,7 @@ mod modules;
 mod options;
 mod run;
 mod runtime;
+mod support;
 pub mod tool;
 
 pub use guest::has_kvm;

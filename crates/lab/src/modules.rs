@@ -91,6 +91,10 @@ impl Catalog {
         })
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.files.contains_key(name) || self.is_built_in(name)
+    }
+
     pub fn is_built_in(&self, name: &str) -> bool {
         self.built_in.contains(name)
     }

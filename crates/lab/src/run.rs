@@ -9,16 +9,7 @@ use ringfence_kmod::btf::Btf;
 use crate::devices::Devices;
 use crate::guest::{Guest, Staged};
 use crate::modules::{Catalog, Found};
-use crate::{Kernel, Options, Refused, Runtime};
-
-/// What the guest needs to reach the host's files. These are never confined.
-const SUPPORT: [&str; 5] = [
-    "virtio_pci",
-    "virtio_console",
-    "9pnet_virtio",
-    "9p",
-    "overlay",
-];
+use crate::{Kernel, Options, Refused, Runtime, support};
 
 pub struct Outcome {
     pub report: Report,
@@ -37,7 +28,7 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
     }
     let names: Vec<_> = named.iter().map(|module| module.name.clone()).collect();
     let devices = Devices::plan(&names, options);
-    let support = support(&catalog, &devices)?;
+    let support = support::modules(kernel, &catalog, devices.needs_disk_driver)?;
     let is_support = |name: &str| support.iter().any(|module| module.name == name);
     if let Some(name) = names.iter().find(|name| is_support(name)) {
         return Err(Refused::because(name, "the test machine itself runs on this module").into());
@@ -97,16 +88,6 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
         console_tail,
         confined,
     })
-}
-
-fn support(catalog: &Catalog, devices: &Devices) -> Result<Vec<Found>, Refused> {
-    let disk = devices.needs_disk_driver.then_some("virtio_blk");
-    let names = SUPPORT.into_iter().chain(disk);
-    let modules = (names.filter(|name| !catalog.is_built_in(name)))
-        .map(|name| catalog.find(name))
-        .collect::<Result<_, _>>()
-        .map_err(|why| Refused(format!("the test machine needs {why}")))?;
-    catalog.with_dependencies(modules)
 }
 
 fn arguments(module: &str, options: &Options) -> Vec<String> {

@@ -15,6 +15,7 @@ use super::{console, qemu};
 use crate::tool::{PATIENCE, tail};
 use crate::{Options, progress};
 
+const LOG: &str = "qemu.log";
 const POLL: Duration = Duration::from_millis(15);
 /// After the timeout, a guest that still runs has this long to send its records.
 const GRACE: Duration = Duration::from_secs(4);
@@ -78,6 +79,7 @@ impl Stream {
 }
 
 struct Watcher<'a> {
+    scratch: &'a Path,
     outputs: [Stream; 2],
     console: Stream,
     messages: Stream,
@@ -122,6 +124,10 @@ impl Watcher<'_> {
             if self.poll()? {
                 last_word = Instant::now();
             }
+            if self.session.activity.is_some() && self.scratch.exists() {
+                // Every file is open by now. Without their names, an interrupted run leaves nothing.
+                fs::remove_dir_all(self.scratch)?;
+            }
             match self.session.ending {
                 _ if self.panicked && (exited || late) => return Ok(Ending::Panicked),
                 Some(ending) => return Ok(ending),
@@ -151,6 +157,7 @@ pub(super) fn watch(
         .transpose()?;
     let stream = |name, copy| Stream::new(&scratch.join(name), copy);
     let mut watcher = Watcher {
+        scratch,
         outputs: [
             stream(qemu::STDOUT, Some(Box::new(io::stdout())))?,
             stream(qemu::STDERR, Some(Box::new(io::stderr())))?,
@@ -163,9 +170,9 @@ pub(super) fn watch(
         report,
     };
 
-    let log = scratch.join("qemu.log");
+    let mut log = stream(LOG, None)?;
     command.stdin(Stdio::piped()).stdout(Stdio::null());
-    let mut machine = Machine(command.stderr(File::create(&log)?).spawn()?);
+    let mut machine = Machine(command.stderr(File::create(scratch.join(LOG))?).spawn()?);
     if let Some(mut input) = machine
         .0
         .stdin
@@ -177,7 +184,7 @@ pub(super) fn watch(
 
     let ending = watcher.follow(&mut machine, options.timeout)?;
     if let Some(status) = machine.0.try_wait()?.filter(|status| !status.success()) {
-        let log = tail(&String::from_utf8_lossy(&fs::read(log)?));
+        let log = tail(&String::from_utf8_lossy(&log.bytes()?));
         bail!("QEMU failed ({status}):\n{log}");
     }
     let report = watcher.report;
