@@ -1,0 +1,28 @@
+#!/bin/sh
+# Runs in a guest. Each argument is the arguments of one workload.
+# Leaves the rounds' times, the kernel's symbols and the modules' addresses in $RINGFENCE_OUT.
+set -eu
+here=$(dirname "$0")
+cd "$RINGFENCE_OUT"
+
+if [ -e /sys/class/net/eth0 ]; then
+	# shellcheck source=tests/drivers/lib.sh
+	. "$here/lib.sh"
+	# shellcheck source=tests/drivers/pair.sh
+	. "$here/pair.sh"
+	# IPv6 would send packets of its own.
+	echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6
+	ip netns add far
+	far sh -c 'echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6'
+	connect
+fi
+
+grep -H '' /sys/module/*/sections/.text >sections
+cat /proc/kallsyms >/tmp/symbols
+cp /tmp/symbols symbols
+
+for workload in "$@"; do
+	# shellcheck disable=SC2086
+	"$here/workload" $workload
+done >/tmp/times
+cp /tmp/times times
