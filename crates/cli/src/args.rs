@@ -40,6 +40,19 @@ pub enum Command {
     },
     /// Check from its bytes alone that a module is confined
     Verify(Input),
+    /// Measure what confinement costs
+    Bench {
+        /// A benchmark (tcp-rr/e1000), a workload (tcp-rr) or a module (e1000); all by default
+        name: Option<String>,
+        #[command(flatten)]
+        kernel: KernelChoice,
+        /// Also list the symbols whose cost changed most
+        #[arg(long)]
+        profile: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Check that this machine can confine modules and run guests
     Doctor(KernelChoice),
 }

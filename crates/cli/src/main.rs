@@ -44,6 +44,15 @@ fn execute(command: Command) -> Result<Verdict> {
                 progress(format!("switched off while confined: {feature}"));
             }
         }
+        Command::Bench {
+            name,
+            kernel,
+            profile,
+            json,
+        } => {
+            let results = ringfence_bench::bench(&kernel.name, name.as_deref(), profile)?;
+            output::show(&results, json)?;
+        }
         Command::Verify(input) => {
             apply(&input, ringfence_confine::verify)?;
             output::print(stdout(), format!("{}: verified", input.file.display()))?;
