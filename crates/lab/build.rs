@@ -5,8 +5,9 @@ use std::path::Path;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../runtime");
-    println!("cargo::rerun-if-changed={}", folder.display());
+    // Cargo runs this in the crate's folder.
+    let folder = env::current_dir()?.join("../../runtime");
+    println!("cargo::rerun-if-changed=../../runtime");
 
     let mut table = String::from("&[");
     for entry in fs::read_dir(&folder).into_iter().flatten() {
