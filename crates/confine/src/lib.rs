@@ -1,44 +1,100 @@
 //! Confines, verifies and inspects module files.
 
-use ringfence_kmod::{Module, Target};
+mod inspect;
 
+use ringfence_kmod::{Module, Target, unpack};
+use ringfence_policy::Contracts;
+use ringfence_rewrite::Rewritten;
+
+pub use inspect::{Inspection, inspect};
+pub use ringfence_rewrite::{Census, Check, Class, Layout, Range};
+
+/// Why a file is refused.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     File(#[from] ringfence_kmod::Error),
-    #[error("no gates can be linked yet")]
-    Link,
+    #[error("built for another kernel: {built:?}, not {wanted:?}")]
+    Release { built: String, wanted: String },
+    #[error("it is already confined")]
+    AlreadyConfined,
+    #[error(transparent)]
+    Contracts(#[from] ringfence_policy::Error),
+    #[error(transparent)]
+    Rewrite(#[from] ringfence_rewrite::Error),
+    #[error(transparent)]
+    Link(#[from] ringfence_gates::Error),
+    #[error("the verifier refuses it: {0}")]
+    Verify(#[from] ringfence_verify::Error),
+    #[error("its gates or their tables are not the ones that its contracts call for")]
+    Gates,
 }
 
 pub struct Confined {
     pub image: Vec<u8>,
+    /// What each byte of its `.text` is for.
+    pub layout: Layout,
     /// Features of the module that are switched off while it is confined.
     pub unavailable: Vec<String>,
 }
 
-#[derive(serde::Serialize)]
-pub struct Inspection {
-    /// Why `confine` would refuse the module; empty if it would not.
-    pub refusals: Vec<String>,
-}
-
-impl std::fmt::Display for Inspection {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.refusals.iter().try_for_each(|line| writeln!(out, "{line}"))
+fn check_release(module: &Module, target: &Target) -> Result<(), Error> {
+    let vermagic = module.info("vermagic").unwrap_or_default();
+    let built = vermagic.split(' ').next().unwrap_or_default();
+    if built == target.release {
+        return Ok(());
     }
+    Err(Error::Release {
+        built: built.into(),
+        wanted: target.release.clone(),
+    })
 }
 
-pub fn confine(stored: &[u8], _target: &Target) -> Result<Confined, Error> {
-    Module::parse(stored)?;
-    Err(Error::Link)
+fn rewrite(module: &Module, target: &Target, contracts: &Contracts) -> Result<Rewritten, Error> {
+    if ringfence_gates::is_linked(module) {
+        return Err(Error::AlreadyConfined);
+    }
+    check_release(module, target)?;
+    let never_returns = |import: &str| contracts.never_returns(import);
+    Ok(ringfence_rewrite::rewrite(module, &never_returns)?)
 }
 
-pub fn verify(stored: &[u8], _target: &Target) -> Result<(), Error> {
-    Module::parse(stored)?;
-    Err(Error::Link)
+/// Runs the verifier on a confined file, and gives what is under its gates.
+fn verify_checks(image: &[u8], target: &Target) -> Result<Module, Error> {
+    let module = Module::parse(image)?;
+    check_release(&module, target)?;
+    let checked = ringfence_gates::unlink(&module)?;
+    ringfence_verify::verify(&checked)?;
+    Ok(checked)
 }
 
-pub fn inspect(stored: &[u8], _target: &Target) -> Result<Inspection, Error> {
-    Module::parse(stored)?;
-    Err(Error::Link)
+fn link(rewritten: Rewritten, target: &Target, contracts: &Contracts) -> Result<Confined, Error> {
+    // Writing a module orders its symbols, and `verify` will link it in that order.
+    let checked = Module::parse(&rewritten.module.to_bytes())?;
+    let linked = ringfence_gates::link(&checked, target, contracts)?;
+    let image = linked.module.to_bytes();
+    verify_checks(&image, target)?;
+    Ok(Confined {
+        image,
+        layout: rewritten.layout,
+        unavailable: linked.unavailable,
+    })
+}
+
+/// Rewrites a module as it is stored, gives it gates, and verifies the result.
+pub fn confine(stored: &[u8], target: &Target) -> Result<Confined, Error> {
+    let contracts = Contracts::built_in()?;
+    let rewritten = rewrite(&Module::parse(stored)?, target, &contracts)?;
+    link(rewritten, target, &contracts)
+}
+
+/// Decides from a file's bytes alone that it is confined.
+pub fn verify(stored: &[u8], target: &Target) -> Result<(), Error> {
+    let image = unpack(stored)?;
+    let checked = verify_checks(&image, target)?;
+    let again = ringfence_gates::link(&checked, target, &Contracts::built_in()?)?;
+    match again.module.to_bytes() == *image {
+        true => Ok(()),
+        false => Err(Error::Gates),
+    }
 }

@@ -1,1 +1,71 @@
+//! Gives a checked module its gates, and takes them off again.
+//!
+//! Gates are contracts compiled to machine code. They and the descriptor that the
+//! runtime reads are only ever appended, so that [`unlink`] can undo [`link`], and
+//! linking again shows that they are exactly what the contracts call for.
 
+mod append;
+mod asm;
+mod data;
+mod descriptor;
+mod gate;
+mod helper;
+mod linker;
+mod procedure;
+mod subject;
+
+/// The runtime's constants, and a module of field offsets for each of its structs.
+#[allow(dead_code)]
+mod abi {
+    include!(concat!(env!("OUT_DIR"), "/abi.rs"));
+}
+
+use ringfence_kmod::{Module, Target, btf::Btf};
+use ringfence_policy::Contracts;
+
+pub use append::{is_linked, unlink};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] ringfence_kmod::Error),
+    /// Every reason that the contracts give.
+    #[error("{}", .0.iter().map(|e| e.to_string()).collect::<Vec<_>>().join("; "))]
+    Policy(Vec<ringfence_policy::Error>),
+    #[error("this kernel has no {0}, which the gates need")]
+    Kernel(String),
+    #[error("built for another kernel: {0}")]
+    Misfit(String),
+    #[error("not a confined module: {0}")]
+    Malformed(String),
+}
+
+pub struct Linked {
+    pub module: Module,
+    /// Features that the module has and that its gates switch off.
+    pub unavailable: Vec<String>,
+}
+
+/// Compiles the contracts that a checked module needs, and appends them to it.
+pub fn link(checked: &Module, target: &Target, contracts: &Contracts) -> Result<Linked, Error> {
+    let mut btf = Btf::parse(&target.btf)?;
+    let prototypes = match checked.section(".BTF") {
+        Some(own) => btf.extend(&own.data)?,
+        None => Default::default(),
+    };
+    let exports = target.exports();
+    subject::check_fit(checked, &btf, &exports)?;
+    let (subject, entries) = subject::describe(checked, &exports, &prototypes)?;
+    let policy = ringfence_policy::compile(contracts, &btf, &subject).map_err(Error::Policy)?;
+    let output = linker::Linker::new(checked, &btf, &policy, &entries)?.run()?;
+    Ok(Linked {
+        module: append::append(checked, output, &exports)?,
+        unavailable: policy.unavailable,
+    })
+}
+
+/// The functions of a checked module that other code can reach.
+pub fn entry_names(checked: &Module) -> Result<Vec<&str>, Error> {
+    let (subject, _) = subject::describe(checked, &Default::default(), &Default::default())?;
+    Ok(subject.functions.iter().map(|entry| entry.name).collect())
+}

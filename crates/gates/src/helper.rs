@@ -1,0 +1,121 @@
+//! The helpers that checks and gates call, which `docs/module-format.md` lists.
+
+use iced_x86::{Code, Instruction, Register, Register::*};
+
+use crate::Error;
+use crate::abi::{self, rf_module, rf_slot};
+use crate::asm::{Condition, Memory, import};
+use crate::data::Address;
+use crate::linker::{Linker, state};
+use crate::procedure::ARGUMENTS;
+
+/// What C may change, besides %r11.
+const SCRATCH: [Register; 8] = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10];
+
+const _: () = assert!(abi::RF_STUB_SIZE == rf_slot::SIZEOF);
+
+impl Linker<'_> {
+    pub fn write_helper(&mut self, name: String) -> Result<(), Error> {
+        self.asm.align(16);
+        self.asm.set_depth(0);
+        self.asm.place(self.helpers[&name]);
+        let start = self.asm.here();
+        let kind = name["__rf_".len()..].trim_end_matches(|c: char| c.is_ascii_digit());
+        let size = name["__rf_".len() + kind.len()..].parse().unwrap_or(0);
+        match (kind, size) {
+            ("store", 1 | 2 | 4 | 8) => {
+                self.look_up_run(size);
+                self.ask_runtime("rf_store_plain", R11, size);
+            }
+            ("store", 16 | 32 | 64) => self.ask_runtime("rf_store_plain", R11, size),
+            ("rep", 1 | 2 | 4 | 8) => self.ask_runtime("rf_store_string", RDI, size),
+            ("bit", 2 | 4 | 8) => self.ask_runtime("rf_store_bit", R11, size),
+            ("percpu", 1..=64) => self.ask_runtime("rf_store_percpu", R11, size),
+            ("port", 1 | 2 | 4) => self.ask_runtime("rf_port", R11, size),
+            ("frame_fault", 0) => self.ask_runtime("rf_frame_fault", R11, 0),
+            ("icall", 0) => self.indirect_call(),
+            ("trap", 0) => {
+                self.asm.load(RDI, state(rf_module::DOMAIN));
+                self.asm.jump(import("rf_trap"));
+            }
+            ("keep_rf_hold" | "keep_rf_adopt" | "keep_rf_refuse", 0) => {
+                self.asm.push(&ARGUMENTS);
+                for (to, from) in [(RDI, RAX), (RSI, R11), (RDX, R10)] {
+                    self.asm.copy(to, from);
+                }
+                self.asm.call(import(&kind["keep_".len()..]));
+                self.asm.pop(&ARGUMENTS);
+                self.asm.ret();
+            }
+            _ => return Err(Error::Malformed(format!("there is no helper {name:?}"))),
+        }
+        self.asm.name(name, start);
+        Ok(())
+    }
+
+    /// Returns if the store stays within bytes of one granule that the module may write.
+    fn look_up_run(&mut self, size: i32) {
+        let asm = &mut self.asm;
+        let (short, unknown) = (asm.label(), asm.label());
+        asm.push(&[RAX]);
+        asm.copy(RAX, R11);
+        asm.ri(Code::Shr_rm64_imm8, RAX, 3);
+        asm.rm(Code::Add_r64_rm64, RAX, state(rf_module::SHADOW));
+        asm.on_fault(unknown);
+        asm.rm(Code::Movzx_r32_rm8, EAX, Memory::at(RAX, 0));
+        // Eight times the code, plus the address's low three bits.
+        asm.ri(Code::Ror_rm64_imm8, R11, 3);
+        asm.op(Instruction::with3(Code::Shld_rm64_r64_imm8, RAX, R11, 3));
+        let run = Memory::indexed(Address::Data(rf_module::RUNS), RAX, 1);
+        asm.mi(Code::Cmp_rm8_imm8, run, size);
+        asm.jump_if(Condition::Below, Address::Gate(short));
+        asm.pop(&[RAX]);
+        asm.ret();
+        asm.place(short);
+        asm.set_depth(8);
+        asm.ri(Code::Rol_rm64_imm8, R11, 3);
+        asm.place(unknown);
+        asm.pop(&[RAX]);
+    }
+
+    /// Calls `function(domain, address, size, count or bit offset)`.
+    fn ask_runtime(&mut self, function: &str, address: Register, size: i32) {
+        let asm = &mut self.asm;
+        asm.push(&SCRATCH);
+        asm.copy(RSI, address);
+        asm.load(RDI, state(rf_module::DOMAIN));
+        asm.load_number(RDX, size.into());
+        if function == "rf_store_bit" {
+            asm.load(RCX, asm.below(-8));
+        }
+        asm.call(import(function));
+        asm.pop(&SCRATCH);
+        asm.ret();
+    }
+
+    /// The module's own functions need no gate. The runtime knows all other targets.
+    fn indirect_call(&mut self) {
+        let asm = &mut self.asm;
+        let other = asm.label();
+        asm.copy(RAX, R11);
+        asm.ra(Code::Sub_rm64_imm32, RAX, Address::Gate(self.stubs));
+        let extent = self.slots.len() as u64 * abi::RF_STUB_SIZE;
+        asm.ri(Code::Cmp_rm64_imm32, RAX, extent as i32);
+        asm.jump_if(Condition::NotBelow, Address::Gate(other));
+        asm.ri(Code::Test_rm8_imm8, AL, abi::RF_STUB_SIZE as i32 - 1);
+        asm.jump_if(Condition::NotZero, Address::Gate(other));
+        let bodies = Address::Data(self.slot_array + rf_slot::BODY);
+        asm.load(R11, Memory::indexed(bodies, RAX, 1));
+        asm.jump_r11();
+
+        asm.place(other);
+        asm.push(&ARGUMENTS);
+        asm.load(RDI, state(rf_module::DOMAIN));
+        asm.copy(RSI, R11);
+        asm.call(import("rf_resolve"));
+        asm.copy(R11, RAX);
+        asm.copy(R10, RDX);
+        asm.pop(&ARGUMENTS);
+        asm.jump_r11();
+    }
+}

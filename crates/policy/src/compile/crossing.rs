@@ -1,0 +1,215 @@
+//! Compiles one crossing or hook, and applies the default rules to its parameters.
+
+use ringfence_kmod::btf::{Type, TypeId};
+
+use super::Compiler;
+use super::expression::{Shape, Value};
+use super::statement::Body;
+use crate::contracts::Space;
+use crate::ir::{Op, Operand, Procedure};
+use crate::syntax::{Block, Crossing, Item};
+use crate::{Error, Position};
+
+const REGISTERS: u32 = 6;
+/// Stack words passed on for a variadic call, and for a call with no known prototype.
+const VARIADIC_WORDS: u32 = 24;
+const OPAQUE_WORDS: u32 = 6;
+const EIO: i64 = 5;
+
+pub const NONE: &Crossing = &Crossing {
+    names: Vec::new(),
+    parameters: Vec::new(),
+    noreturn: false,
+    preserving: false,
+    instead: None,
+    unavailable: None,
+    before: Vec::new(),
+    after: Vec::new(),
+    failure: Vec::new(),
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// From the module to the kernel.
+    Call,
+    /// From the kernel to the module.
+    Entry,
+    /// From another module.
+    Peer,
+}
+
+/// Passes on whatever arguments there may be.
+fn opaque() -> Procedure {
+    Procedure {
+        words: REGISTERS + OPAQUE_WORDS,
+        ..Procedure::default()
+    }
+}
+
+pub fn unbound() -> Procedure {
+    Procedure {
+        before: vec![Op::Call(None, "rf_unbound".into(), vec![Operand::Domain])],
+        failure: vec![Op::Return(Operand::Number(0))],
+        ..opaque()
+    }
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn crossing(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        at: Position<'a>,
+        crossing: &'a Crossing<'a>,
+        prototype: Option<TypeId>,
+    ) -> Result<Procedure, Error> {
+        let btf = self.btf;
+        let (result, mut params, variadic) = match prototype.map(|id| btf.get(id)) {
+            Some(Type::Function {
+                result,
+                params,
+                variadic,
+            }) => (Some(result), params, variadic),
+            _ => (None, Vec::new(), false),
+        };
+        // Functions written in assembly have no parameters in BTF.
+        let untyped = params.is_empty();
+        if untyped {
+            params.resize(crossing.parameters.len(), 0);
+        }
+        if crossing.parameters.len() > params.len() {
+            return Err(at.error(format!("{name} has only {} parameters", params.len())));
+        }
+        // A gate passes on two result registers, and keeps one across `after`.
+        let result_size = btf.size(result.unwrap_or_default());
+        if result_size > 8 && !crossing.after.is_empty() {
+            return Err(at.error(format!("{name} returns too large a struct for `after`")));
+        }
+
+        let mut body = Body::new(self, at);
+        if let (Some(feature), true) = (crossing.unavailable, crossing.before.is_empty()) {
+            let reason = format!("{feature} is not available to a confined module");
+            body.emit(Op::Refuse(reason, Operand::Number(0)));
+        }
+        let (mut registers, mut stack) = (0, 0);
+        // A larger struct is returned through a hidden first argument.
+        if result_size > 16 {
+            let hidden = Value::new(Operand::Argument(0), Shape::Unsigned);
+            let primitive = if kind == Kind::Call {
+                "write"
+            } else {
+                "borrow"
+            };
+            body.apply(
+                primitive,
+                None,
+                vec![hidden, Value::number(result_size as i64)],
+            )?;
+            registers = 1;
+        }
+        for (index, &ty) in params.iter().enumerate() {
+            let words = btf.size(ty).div_ceil(8).clamp(1, 64) as u32;
+            let (next, base) = match words <= 2 && registers + words <= REGISTERS {
+                true => (&mut registers, 0),
+                false => (&mut stack, REGISTERS),
+            };
+            let mut value = Value::raw(Operand::Argument(base + *next), btf, ty);
+            *next += words;
+            value.trusted = kind == Kind::Entry;
+            match (crossing.parameters.get(index), value.shape) {
+                (Some(&name), _) if name != "_" => body.bind(name, value),
+                (_, Shape::Pointer(target)) if crossing.unavailable.is_none() => {
+                    if !body.default_rule(kind, value, target)? {
+                        let number = index + 1;
+                        let message = format!("no rule covers parameter {number} of {name}");
+                        return Err(at.error(message));
+                    }
+                }
+                _ => {}
+            }
+        }
+        let words = match (result, kind) {
+            _ if variadic => REGISTERS + VARIADIC_WORDS,
+            (None, Kind::Peer) => opaque().words,
+            _ if stack > 0 => REGISTERS + stack,
+            _ if untyped && kind == Kind::Call && params.is_empty() => REGISTERS,
+            _ => registers,
+        };
+
+        let parameters = body.mark();
+        let before = body.part(&crossing.before)?;
+        let mut value = Value::raw(Operand::Result, btf, result.unwrap_or_default());
+        value.trusted = kind == Kind::Call;
+        body.bind("result", value);
+        let after = body.part(&crossing.after)?;
+        let mut failure = Vec::new();
+        if kind != Kind::Call {
+            body.forget(parameters);
+            body.may_refuse = false;
+            failure = body.part(&crossing.failure)?;
+            let signed =
+                matches!(btf.get(result.unwrap_or_default()), Type::Int { signed, .. } if signed);
+            failure.push(Op::Return(Operand::Number(if signed { -EIO } else { 0 })));
+        }
+        Ok(Procedure {
+            words,
+            before,
+            after,
+            failure,
+            ..body.finish()
+        })
+    }
+
+    /// A block about one object, `this`. It gives 1 unless it returns or is stopped.
+    pub(super) fn hook(
+        &mut self,
+        at: Position<'a>,
+        this: TypeId,
+        block: &'a Block<'a>,
+        may_refuse: bool,
+    ) -> Result<Procedure, Error> {
+        let mut body = Body::new(self, at);
+        body.may_refuse = may_refuse;
+        let mut value = Value::new(Operand::Argument(0), Shape::Pointer(this));
+        value.trusted = true;
+        body.bind("this", value);
+        body.bind("detail", Value::new(Operand::Argument(1), Shape::Unsigned));
+        let mut before = body.part(block)?;
+        before.push(Op::Return(Operand::Number(1)));
+        Ok(Procedure {
+            hook: true,
+            words: 2,
+            before,
+            failure: vec![Op::Return(Operand::Number(0))],
+            ..body.finish()
+        })
+    }
+}
+
+impl Body<'_, '_> {
+    /// Deals with a pointer that the contract does not name. False if no rule can.
+    fn default_rule(&mut self, kind: Kind, value: Value, target: TypeId) -> Result<bool, Error> {
+        let compiler = &*self.compiler;
+        let size = compiler.btf.size(target);
+        let (object, constant) = (compiler.object_name(target), compiler.btf.is_const(target));
+        let plain = !constant && object.is_none() && compiler.is_plain(target);
+        if let Type::Record { name, .. } = compiler.btf.get(target)
+            && let Some((_, Item::Macro(_, names, block))) =
+                (compiler.contracts).find(Space::Definition, &format!("loan_{name}"))
+            && kind == Kind::Entry
+        {
+            return self.call_macro(names, vec![value], block).map(|_| true);
+        }
+        let primitive = match kind {
+            Kind::Call if object.is_some() => "hold",
+            // A pointer to bytes says nothing of how many.
+            Kind::Call if plain && size > 1 => "write",
+            Kind::Call => return Ok(constant),
+            Kind::Entry if plain => "loan",
+            Kind::Peer if !constant && object.is_none() && size > 0 => "borrow",
+            Kind::Entry | Kind::Peer => return Ok(true),
+        };
+        self.apply(primitive, None, vec![value])?;
+        Ok(true)
+    }
+}

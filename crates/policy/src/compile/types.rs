@@ -1,0 +1,116 @@
+//! Questions that contracts ask of BTF.
+
+use ringfence_kmod::btf::{Member, Type, TypeId};
+
+use super::Compiler;
+use crate::{Error, Position};
+
+/// Bounds the search through nested types, which damaged BTF can close into a loop.
+const MAX_VISITS: usize = 4096;
+
+impl<'a> Compiler<'a> {
+    pub(super) fn type_named(&self, at: Position, name: &str) -> Result<TypeId, Error> {
+        let found = match name {
+            "void" => Some(0),
+            _ => self.btf.find(name),
+        };
+        found.ok_or_else(|| at.error(format!("this kernel has no type {name}")))
+    }
+
+    /// A member by its dotted path, with its offset from the start of the outermost struct.
+    pub(super) fn member(&self, at: Position, ty: TypeId, path: &str) -> Result<Member<'a>, Error> {
+        let mut found = Member {
+            name: "",
+            ty,
+            bit_offset: 0,
+            bit_size: 0,
+        };
+        for name in path.split('.') {
+            let Some(member) = self.btf.member(found.ty, name) else {
+                return Err(at.error(match self.btf.get(found.ty) {
+                    Type::Record { name: record, .. } => format!("{record} has no field {name}"),
+                    _ => format!("{name} is asked of something that is not a struct"),
+                }));
+            };
+            found = Member {
+                bit_offset: found.bit_offset + member.bit_offset,
+                ..member
+            };
+        }
+        Ok(found)
+    }
+
+    /// The bytes that some fields take up, merged and in order.
+    pub(super) fn spans(
+        &self,
+        at: Position,
+        ty: TypeId,
+        paths: &[&str],
+    ) -> Result<Vec<(u64, u64)>, Error> {
+        let mut bounds = Vec::new();
+        for path in paths {
+            let member = self.member(at, ty, path)?;
+            let bits = match member.bit_size {
+                0 => self.btf.size(member.ty) * 8,
+                bits => bits,
+            };
+            let end = (member.bit_offset + bits).div_ceil(8);
+            bounds.push((member.bit_offset / 8, end));
+        }
+        bounds.sort();
+        bounds.dedup_by(|next, kept| {
+            let touches = next.0 <= kept.1;
+            kept.1 = if touches { kept.1.max(next.1) } else { kept.1 };
+            touches
+        });
+        let spans = bounds.into_iter().map(|(start, end)| (start, end - start));
+        Ok(spans.filter(|&(_, size)| size > 0).collect())
+    }
+
+    pub(super) fn function_behind(&self, ty: TypeId) -> Option<TypeId> {
+        let target = match self.btf.get(ty) {
+            Type::Pointer(target) => target,
+            _ => ty,
+        };
+        matches!(self.btf.get(target), Type::Function { .. }).then_some(target)
+    }
+
+    /// Of a role: `typedef`, `struct.field`, or `function.N` for its Nth parameter.
+    pub(super) fn prototype(&self, at: Position, role: &str) -> Result<TypeId, Error> {
+        let ty = match role.split_once('.') {
+            None => Some(self.type_named(at, role)?),
+            Some((outer, path)) => match path.parse::<usize>() {
+                Err(_) => Some(self.member(at, self.type_named(at, outer)?, path)?.ty),
+                Ok(number) => match self.btf.get(self.btf.function(outer).unwrap_or_default()) {
+                    Type::Function { params, .. } => params.get(number.wrapping_sub(1)).copied(),
+                    _ => None,
+                },
+            },
+        };
+        ty.and_then(|ty| self.function_behind(ty))
+            .ok_or_else(|| at.error(format!("{role} is not a function pointer")))
+    }
+
+    pub(super) fn returns_pointer(&self, prototype: TypeId) -> bool {
+        matches!(self.btf.get(prototype), Type::Function { result, .. }
+            if matches!(self.btf.get(result), Type::Pointer(_) | Type::Record { .. }))
+    }
+
+    /// Whether a type has a size and holds no pointer, so that no value of it can mislead
+    /// the kernel into a write.
+    pub(super) fn is_plain(&self, ty: TypeId) -> bool {
+        let mut pending = vec![ty];
+        for _ in 0..MAX_VISITS {
+            match pending.pop().map(|ty| (ty, self.btf.get(ty))) {
+                None => return self.btf.size(ty) > 0,
+                Some((_, Type::Int { .. })) => {}
+                Some((_, Type::Array { element, .. })) => pending.push(element),
+                Some((ty, Type::Record { .. })) => {
+                    pending.extend(self.btf.members(ty).iter().map(|member| member.ty));
+                }
+                Some(_) => break,
+            }
+        }
+        false
+    }
+}

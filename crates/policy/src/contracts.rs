@@ -1,0 +1,82 @@
+//! A set of contract files, indexed by what they declare.
+
+use rustc_hash::FxHashMap;
+
+use crate::syntax::{self, Crossing, Item};
+use crate::{Error, Position};
+
+const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/contracts.rs"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Space {
+    Object,
+    /// Contracts and prohibitions alike.
+    Import,
+    Entry,
+    Export,
+    Accept,
+    /// Macros and constants.
+    Definition,
+}
+
+pub struct Contracts<'a> {
+    pub(crate) items: Vec<(Position<'a>, Item<'a>)>,
+    index: FxHashMap<(Space, &'a str), usize>,
+}
+
+impl<'a> Contracts<'a> {
+    /// The contracts that come with the tool.
+    pub fn built_in() -> Result<Self, Error> {
+        Self::parse(BUILT_IN)
+    }
+
+    /// Reads files, given by name and text. No two may declare the same thing.
+    pub fn parse(files: &[(&'a str, &'a str)]) -> Result<Self, Error> {
+        let mut items = Vec::new();
+        for (name, text) in files {
+            items.extend(syntax::parse(name, text)?);
+        }
+        let mut index = FxHashMap::default();
+        for (number, (at, item)) in items.iter().enumerate() {
+            let (space, names) = match item {
+                Item::Object(object) => (Space::Object, std::slice::from_ref(&object.name)),
+                Item::Call(Crossing { names, .. }) | Item::Forbid(names, _) => {
+                    (Space::Import, &names[..])
+                }
+                Item::Entry(crossing) => (Space::Entry, &crossing.names[..]),
+                Item::Export(crossing) => (Space::Export, &crossing.names[..]),
+                Item::Accept(role, _) => (Space::Accept, std::slice::from_ref(role)),
+                Item::Macro(name, ..) | Item::Constant(name, _) => {
+                    (Space::Definition, std::slice::from_ref(name))
+                }
+                Item::Table(_) | Item::Survey(..) => continue,
+            };
+            for &name in names {
+                if let Some(first) = index.insert((space, name), number) {
+                    let Position { file, line } = items[first].0;
+                    return Err(at.error(format!("{name} is already declared at {file}:{line}")));
+                }
+            }
+        }
+        Ok(Contracts { items, index })
+    }
+
+    pub(crate) fn find(&self, space: Space, name: &str) -> Option<&(Position<'a>, Item<'a>)> {
+        let index: &FxHashMap<(Space, &str), usize> = &self.index;
+        index.get(&(space, name)).map(|&number| &self.items[number])
+    }
+
+    /// Whether a call to an import never comes back.
+    pub fn never_returns(&self, import: &str) -> bool {
+        matches!(self.find(Space::Import, import), Some((_, Item::Call(call))) if call.noreturn)
+    }
+
+    /// Every kernel function that has a contract.
+    pub fn imports(&self) -> impl Iterator<Item = &'a str> {
+        let calls = self.items.iter().filter_map(|(_, item)| match item {
+            Item::Call(call) => Some(&call.names),
+            _ => None,
+        });
+        calls.flatten().copied().filter(|name| !name.contains('.'))
+    }
+}

@@ -1,0 +1,112 @@
+//! Parses the declarations of a contract file.
+
+use super::{Crossing, Item, Object, token::Tokens};
+use crate::{Error, Position};
+
+pub fn parse<'a>(file: &'a str, text: &'a str) -> Result<Vec<(Position<'a>, Item<'a>)>, Error> {
+    let mut tokens = Tokens::new(file, text);
+    let mut items = Vec::new();
+    while !tokens.peek().is_empty() {
+        items.push((tokens.at, tokens.item()?));
+    }
+    Ok(items)
+}
+
+impl<'a> Tokens<'a> {
+    fn item(&mut self) -> Result<Item<'a>, Error> {
+        let at = self.at;
+        let item = match self.take() {
+            "object" => return self.object().map(Item::Object),
+            "call" => return self.crossing().map(Item::Call),
+            "entry" => return self.crossing().map(Item::Entry),
+            "export" => return self.crossing().map(Item::Export),
+            "load" => return Ok(Item::Survey(None, self.block()?)),
+            "section" => {
+                let name = self.text()?;
+                self.expect("of")?;
+                return Ok(Item::Survey(Some((name, self.name()?)), self.block()?));
+            }
+            "fn" => {
+                let (name, parameters) = (self.name()?, self.tuple(Self::name)?);
+                return Ok(Item::Macro(name, parameters, self.block()?));
+            }
+            "forbid" => Item::Forbid(self.list(Self::path)?, self.text()?),
+            "table" => Item::Table(self.list(Self::name)?),
+            "accept" => {
+                let role = self.path()?;
+                self.expect("=")?;
+                Item::Accept(role, self.list(Self::name)?)
+            }
+            "const" => {
+                let name = self.name()?;
+                self.expect("=")?;
+                Item::Constant(name, self.expression()?)
+            }
+            other => return Err(at.error(format!("{other:?} does not begin a declaration"))),
+        };
+        self.expect(";")?;
+        Ok(item)
+    }
+
+    fn object(&mut self) -> Result<Object<'a>, Error> {
+        let name = self.name()?;
+        let mut object = Object {
+            name,
+            of: if self.eat("=") { self.name()? } else { name },
+            flags: Vec::new(),
+            lent: Vec::new(),
+            hooks: Vec::new(),
+        };
+        while ["embedded", "stack", "shared", "page", "anchor"].contains(&self.peek()) {
+            object.flags.push(self.take());
+        }
+        if self.eat(";") {
+            return Ok(object);
+        }
+        self.expect("{")?;
+        while !self.eat("}") {
+            if self.eat("lend") {
+                object.lent.extend(self.list(Self::path)?);
+                self.expect(";")?;
+            } else if ["valid", "idle", "stop", "undo"].contains(&self.peek()) {
+                object.hooks.push((self.take(), self.block()?));
+            } else {
+                return Err(self.expected("lend, valid, idle, stop or undo"));
+            }
+        }
+        Ok(object)
+    }
+
+    fn crossing(&mut self) -> Result<Crossing<'a>, Error> {
+        let mut crossing = Crossing {
+            names: self.list(Self::path)?,
+            ..Crossing::default()
+        };
+        if self.peek() == "(" {
+            crossing.parameters = self.tuple(Self::name)?;
+        }
+        if self.eat("=") {
+            crossing.instead = Some(self.name()?);
+        }
+        crossing.noreturn = self.eat("noreturn");
+        crossing.preserving = self.eat("preserving");
+        if self.eat("unavailable") {
+            crossing.unavailable = Some(self.text()?);
+        }
+        if self.eat(";") {
+            return Ok(crossing);
+        }
+        self.expect("{")?;
+        while !["after", "failure", "}"].contains(&self.peek()) {
+            crossing.before.push((self.at, self.statement()?));
+        }
+        if self.eat("after") {
+            crossing.after = self.block()?;
+        }
+        if self.eat("failure") {
+            crossing.failure = self.block()?;
+        }
+        self.expect("}")?;
+        Ok(crossing)
+    }
+}

@@ -1,0 +1,82 @@
+//! Contracts as they are written.
+
+mod expression;
+mod item;
+mod token;
+
+use crate::Position;
+
+pub use item::parse;
+
+#[derive(Debug)]
+pub enum Item<'a> {
+    Object(Object<'a>),
+    Call(Crossing<'a>),
+    Entry(Crossing<'a>),
+    Export(Crossing<'a>),
+    /// Imports, and why.
+    Forbid(Vec<&'a str>, &'a str),
+    /// A role, and the kernel functions that may take it.
+    Accept(&'a str, Vec<&'a str>),
+    /// Structs of function pointers, each of which is a role.
+    Table(Vec<&'a str>),
+    /// With the section and the type of its elements, or for the module as a whole.
+    Survey(Option<(&'a str, &'a str)>, Block<'a>),
+    Macro(&'a str, Vec<&'a str>, Block<'a>),
+    Constant(&'a str, Expression<'a>),
+}
+
+#[derive(Debug)]
+pub struct Object<'a> {
+    pub name: &'a str,
+    /// The struct that it is; `void` for a bare handle.
+    pub of: &'a str,
+    pub flags: Vec<&'a str>,
+    pub lent: Vec<&'a str>,
+    pub hooks: Vec<(&'a str, Block<'a>)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Crossing<'a> {
+    pub names: Vec<&'a str>,
+    /// `_` leaves a parameter to the default rule.
+    pub parameters: Vec<&'a str>,
+    pub noreturn: bool,
+    pub preserving: bool,
+    pub instead: Option<&'a str>,
+    pub unavailable: Option<&'a str>,
+    pub before: Block<'a>,
+    pub after: Block<'a>,
+    pub failure: Block<'a>,
+}
+
+pub type Block<'a> = Vec<(Position<'a>, Statement<'a>)>;
+
+#[derive(Debug)]
+pub enum Statement<'a> {
+    Let(&'a str, Expression<'a>),
+    Assign(&'a str, Expression<'a>),
+    If(Expression<'a>, Block<'a>, Block<'a>),
+    While(Expression<'a>, Block<'a>),
+    /// Counts from zero up to, and not including, a limit.
+    For(&'a str, Expression<'a>, Block<'a>),
+    /// A condition, what it means when it fails, and the address to report.
+    Require(Expression<'a>, &'a str, Option<Expression<'a>>),
+    Return(Option<Expression<'a>>),
+    Do(Expression<'a>),
+}
+
+#[derive(Debug)]
+pub enum Expression<'a> {
+    Number(i64),
+    Name(&'a str),
+    Symbol(&'a str),
+    Unary(&'a str, Box<Self>),
+    Binary(&'a str, Box<Self>, Box<Self>),
+    /// `.` and `->` alike.
+    Field(Box<Self>, &'a str),
+    Index(Box<Self>, Box<Self>),
+    /// To a pointer to the named type.
+    Cast(Box<Self>, &'a str),
+    Call(&'a str, Vec<Self>),
+}

@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What a confined module's gates share with the runtime. The linker takes its
+ * constants and offsets from this file, so it holds only decimal defines and
+ * structs with one plain field to a line.
+ */
+#ifndef RINGFENCE_ABI_H
+#define RINGFENCE_ABI_H
+
+#include <linux/types.h>
+
+#define RF_ABI 1
+
+#define RF_MAX_LOCKS 8
+#define RF_MAX_LOANS 6
+#define RF_MAX_CLASSES 256
+#define RF_SAVED_REGISTERS 6
+
+/* The word of a task's stack, above the end marker, that names its newest frame. */
+#define RF_CHAIN_WORD 1
+
+/* Entry stubs and their slots are equally far apart. */
+#define RF_STUB_SIZE 32
+
+/* A handle of class C may be cached at ((u32)handle * FACTOR >> SHIFT) + C. */
+#define RF_CACHE_FACTOR 1640531527
+#define RF_CACHE_SHIFT 22
+#define RF_CACHE_SLOTS 1280
+
+/* Eight for each shadow code. */
+#define RF_RUNS 2048
+
+/* The object lies in the module's memory, and is sealed while the kernel uses it. */
+#define RF_CLASS_EMBEDDED 1
+/* ... and may lie on a stack, because contracts restore it in time. */
+#define RF_CLASS_STACK 2
+/* Lent to the module's circle, not to the module alone. */
+#define RF_CLASS_SHARED 4
+/* A page, which the runtime keeps a reference to while it is lent. */
+#define RF_CLASS_PAGE 8
+/* A stopped module that holds one cannot be unloaded. */
+#define RF_CLASS_ANCHOR 16
+
+/* The import is another module's, which must be confined too. */
+#define RF_IMPORT_PEER 1
+
+#define RF_RANGE_PORT 0
+#define RF_RANGE_PHYSICAL 1
+#define RF_RANGE_PERCPU 2
+#define RF_RANGE_IRQ 3
+
+struct rf_domain;
+struct rf_frame;
+
+/* A compiled contract block. It returns zero if it was stopped. */
+typedef unsigned long (*rf_hook_t)(unsigned long object, unsigned long detail);
+typedef void (*rf_release_t)(unsigned long lock, unsigned long extra);
+typedef void (*rf_landing_t)(struct rf_frame *frame);
+
+struct rf_span {
+	unsigned long start;
+	unsigned long size;
+};
+
+/* One function that can be entered. Its stub jumps to the gate with the slot in %r10. */
+struct rf_slot {
+	unsigned long gate;
+	unsigned long body;
+	/* The gate for calls from related modules. */
+	unsigned long peer;
+	unsigned long __percpu *count;
+};
+
+/* One use to which the kernel puts a function pointer. */
+struct rf_role {
+	const char *name;
+	/* Of the pointer, in its table. */
+	unsigned long offset;
+	/* Zero if no contract covers the use. */
+	unsigned long gate;
+	/* Kernel functions that may stand here; ends with zero. */
+	const unsigned long *accepted;
+};
+
+struct rf_import {
+	const char *name;
+	/* Zero for a function that is reached through a kernel object. */
+	unsigned long address;
+	unsigned long gate;
+	unsigned long flags;
+};
+
+/* One kind of object that crosses the border. */
+struct rf_class {
+	const char *name;
+	unsigned long size;
+	unsigned long flags;
+	/* The fields that are lent, in order. */
+	const struct rf_span *fields;
+	unsigned long field_count;
+	rf_hook_t valid;
+	rf_hook_t idle;
+	rf_hook_t stop;
+	rf_hook_t undo;
+	/* The runtime fills in the rest. */
+	struct rf_domain *domain;
+	unsigned long *cache;
+	/* The shadow of the granules from the first lent field to the last. */
+	u8 *pattern;
+	u32 pattern_start;
+	u32 pattern_size;
+	u16 type;
+	u16 party;
+	u8 listed;
+};
+
+/* A contract that runs on each element of a table when the module loads. */
+struct rf_survey {
+	rf_hook_t hook;
+	unsigned long start;
+	unsigned long count;
+	unsigned long stride;
+};
+
+struct rf_tag_site {
+	u32 offset;
+	u16 width;
+	u16 group;
+};
+
+struct rf_origin {
+	u32 offset;
+	u32 original;
+};
+
+/* The descriptor, which the symbol __rf_descriptor names. The module cannot write it. */
+struct rf_module {
+	unsigned long abi;
+	struct rf_span text;
+	struct rf_span gates;
+	unsigned long stubs;
+	/* Entries first, then exports. */
+	struct rf_slot *slots;
+	unsigned long entry_count;
+	unsigned long slot_count;
+	/* The gate of an entry that no contract has given a role. */
+	unsigned long unbound;
+	const struct rf_role *roles;
+	unsigned long role_count;
+	const struct rf_import *imports;
+	unsigned long import_count;
+	struct rf_class *classes;
+	unsigned long class_count;
+	const struct rf_survey *surveys;
+	unsigned long survey_count;
+	const struct rf_span *writable;
+	unsigned long writable_count;
+	const struct rf_tag_site *tags;
+	unsigned long tag_count;
+	const struct rf_origin *origins;
+	unsigned long origin_count;
+	/* Offsets in structs that the kernel's headers keep private. */
+	unsigned long slab_cache;
+	unsigned long cache_name;
+	/* The runtime fills in the rest. */
+	struct rf_domain *domain;
+	unsigned long shadow;
+	/* One for each import, then one for each slot. */
+	unsigned long __percpu *counts;
+	unsigned long running;
+	/* By shadow code and byte: how many bytes from there the module may write. */
+	u8 runs[RF_RUNS];
+	unsigned long cache[RF_CACHE_SLOTS];
+};
+
+/* Where a stopped call resumes: it sets the stack pointer from the frame. */
+struct rf_gate {
+	struct rf_module *module;
+	rf_landing_t landing;
+};
+
+struct rf_lock {
+	rf_release_t release;
+	unsigned long lock;
+	unsigned long extra;
+};
+
+struct rf_loan {
+	unsigned long start;
+	u32 size;
+	/* Good only for what the calling module may write itself. */
+	u32 delegated;
+};
+
+/* One call into a module. It ends where the gate's return address begins. */
+struct rf_frame {
+	struct rf_frame *outer;
+	const struct rf_gate *gate;
+	const struct rf_slot *slot;
+	unsigned long flags;
+	/* The task's curr_ret_stack and curr_ret_depth. */
+	unsigned long graph;
+	u32 preempt;
+	u16 lock_count;
+	u16 loan_count;
+	struct rf_lock locks[RF_MAX_LOCKS];
+	struct rf_loan loans[RF_MAX_LOANS];
+	unsigned long saved[RF_SAVED_REGISTERS];
+};
+
+#endif

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Function pointers, in both directions. The address of a module's function is that
+ * of a stub, which refuses the kernel until a contract binds it to a role. A module's
+ * indirect call reaches only stubs of its kin and kernel functions with a gate.
+ */
+#include "ringfence.h"
+
+#include <linux/rculist.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+struct callable {
+	struct list_head list;
+	unsigned long function;
+	const struct rf_import *import;
+};
+
+/* The caller keeps the domains of the set from leaving. */
+struct rf_domain *rf_stub_owner(u64 set, unsigned long stub, struct rf_slot **slot)
+{
+	struct rf_domain *owner;
+
+	rf_for_each_domain(owner, set) {
+		unsigned long offset = stub - owner->desc->stubs;
+
+		if (offset % RF_STUB_SIZE || offset / RF_STUB_SIZE >= owner->desc->slot_count)
+			continue;
+		*slot = &owner->desc->slots[offset / RF_STUB_SIZE];
+		return owner;
+	}
+	return NULL;
+}
+
+static const struct rf_import *find_import(struct rf_domain *domain, unsigned long function)
+{
+	const struct rf_module *desc = domain->desc;
+	struct callable *callable;
+
+	list_for_each_entry_rcu(callable, &domain->callables, list)
+		if (callable->function == function)
+			return callable->import;
+	for (int i = 0; function && i < desc->import_count; i++)
+		if (desc->imports[i].address == function)
+			return &desc->imports[i];
+	return NULL;
+}
+
+struct rf_route rf_resolve(struct rf_domain *domain, unsigned long target)
+{
+	const struct rf_import *import;
+	struct rf_slot *slot;
+
+	scoped_guard(rcu) {
+		if (rf_stub_owner(domain->kin, target, &slot))
+			return (struct rf_route){ slot->peer, (unsigned long)slot };
+		import = find_import(domain, target);
+	}
+	if (import && import->gate)
+		return (struct rf_route){ import->gate, target };
+	rf_violation(domain, RF_CALL, target, 0, "indirect call to %pS, which it may not call",
+		     (void *)target);
+	return (struct rf_route){ target, 0 };
+}
+EXPORT_SYMBOL(rf_resolve);
+
+void rf_callable(struct rf_domain *domain, unsigned long function,
+		 const struct rf_import *import)
+{
+	struct callable *callable;
+
+	scoped_guard(rcu) {
+		if (!function || find_import(domain, function))
+			return;
+	}
+	callable = kmalloc(sizeof(*callable), GFP_ATOMIC | __GFP_NOWARN);
+	if (!callable)
+		rf_out_of_memory(domain);
+	*callable = (struct callable){ .function = function, .import = import };
+	guard(raw_spinlock_irqsave)(&domain->lock);
+	list_add_rcu(&callable->list, &domain->callables);
+}
+EXPORT_SYMBOL(rf_callable);
+
+void rf_callables_forget(struct rf_domain *domain)
+{
+	struct callable *callable, *next;
+
+	list_for_each_entry_safe(callable, next, &domain->callables, list)
+		kfree(callable);
+}
+
+/* The gate that another module has for a role. */
+static unsigned long gate_in(const struct rf_module *desc, const struct rf_role *role)
+{
+	for (int i = 0; i < desc->role_count; i++)
+		if (!strcmp(desc->roles[i].name, role->name))
+			return desc->roles[i].gate;
+	return 0;
+}
+
+/* Why the function cannot take the role, or NULL. */
+static const char *bind(struct rf_domain *domain, unsigned long function,
+			const struct rf_role *role)
+{
+	struct rf_domain *owner;
+	struct rf_slot *slot;
+	unsigned long gate, old;
+
+	guard(rcu)();
+	owner = rf_stub_owner(domain->kin, function, &slot);
+	if (!owner) {
+		for (const unsigned long *accepted = role->accepted; *accepted; accepted++)
+			if (*accepted == function)
+				return NULL;
+		return "is not one of the module's functions";
+	}
+	gate = owner == domain ? role->gate : gate_in(owner->desc, role);
+	if (!gate)
+		return "has no contract";
+	old = READ_ONCE(slot->gate);
+	if (old != gate)
+		old = cmpxchg(&slot->gate, owner->desc->unbound, gate);
+	return old == gate || old == owner->desc->unbound ? NULL : "already has another use";
+}
+
+void rf_callback(struct rf_domain *domain, unsigned long function, const struct rf_role *role)
+{
+	const char *fault = function ? bind(domain, function, role) : NULL;
+
+	if (fault)
+		rf_violation(domain, RF_CONTRACT, function, 0, "%ps, given as %s, %s",
+			     (void *)function, role->name, fault);
+}
+EXPORT_SYMBOL(rf_callback);
+
+void rf_table(struct rf_domain *domain, unsigned long table, const struct rf_role *roles,
+	      unsigned long count)
+{
+	for (const struct rf_role *role = roles; role < roles + count; role++) {
+		unsigned long function;
+
+		if (get_kernel_nofault(function, (unsigned long *)(table + role->offset)))
+			return rf_refuse(domain, "a table of functions cannot be read", table);
+		rf_callback(domain, function, role);
+	}
+}
+EXPORT_SYMBOL(rf_table);
+
+void rf_unbound(struct rf_domain *domain)
+{
+	rf_violation(domain, RF_CALL, rf_frame()->slot->body, 0,
+		     "the kernel called a function that no contract had handed to it");
+}
+EXPORT_SYMBOL(rf_unbound);
+
+/* In the lasting part of the image of the module, or of one of its kin. */
+unsigned long rf_inside(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	struct rf_domain *owner;
+
+	guard(rcu)();
+	rf_for_each_domain(owner, domain->kin) {
+		for_class_mod_mem_type(type, core_data) {
+			const struct module_memory *memory = &owner->mod->mem[type];
+
+			if (rf_within(start, size, (unsigned long)memory->base, memory->size))
+				return true;
+		}
+	}
+	return false;
+}
+EXPORT_SYMBOL(rf_inside);
+
+void rf_freeze(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	if (!rf_inside(domain, start, size))
+		rf_violation(domain, RF_CONTRACT, start, size,
+			     "a table that the kernel keeps must be in the module's static data");
+	else if (!rf_freeze_span(start, size))
+		rf_violation(domain, RF_CONTRACT, start, size,
+			     "a table that the kernel keeps overlaps another of its objects");
+}
+EXPORT_SYMBOL(rf_freeze);

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A domain's classes of object: making them ready, and what their hooks do at its end. */
+#include "ringfence.h"
+
+#include <linux/slab.h>
+
+/* Classes of one name in different modules are one type. Guarded by the domains' mutex. */
+static char type_names[RF_MAX_CLASSES][48];
+
+static int intern_type(const char *name)
+{
+	for (int type = 0; type < RF_MAX_CLASSES; type++) {
+		if (!type_names[type][0] && strscpy(type_names[type], name) < 0)
+			return -ENAMETOOLONG;
+		if (!strcmp(type_names[type], name))
+			return type;
+	}
+	return -ENOSPC;
+}
+
+bool rf_lend_fields(const struct rf_class *class, unsigned int party, unsigned long address)
+{
+	for (int i = 0; i < class->field_count; i++)
+		if (!rf_rights_grant(party, address + class->fields[i].start,
+				     class->fields[i].size))
+			return false;
+	return true;
+}
+
+/* Without a pattern, for want of memory or of codes, fields are lent one by one. */
+static void make_pattern(struct rf_class *class)
+{
+	const struct rf_span *last = &class->fields[class->field_count - 1];
+	u8 *pattern;
+
+	class->pattern_start = class->fields[0].start / 8;
+	class->pattern_size = DIV_ROUND_UP(last->start + last->size, 8) - class->pattern_start;
+	pattern = kzalloc(class->pattern_size, GFP_KERNEL);
+	if (!pattern)
+		return;
+	for (const struct rf_span *field = class->fields; field <= last; field++)
+		for (unsigned long at = field->start; at < field->start + field->size; at++)
+			pattern[at / 8 - class->pattern_start] |= BIT(at % 8);
+	for (int i = 0; i < class->pattern_size; i++) {
+		if (!pattern[i])
+			continue;
+		pattern[i] = rf_code(class->party, pattern[i]);
+		if (!pattern[i]) {
+			kfree(pattern);
+			return;
+		}
+	}
+	class->pattern = pattern;
+}
+
+int rf_classes_join(struct rf_domain *domain)
+{
+	struct rf_module *desc = domain->desc;
+
+	memset_l(desc->cache, 1, RF_MAX_CLASSES);
+	for (int i = 0; i < desc->class_count; i++) {
+		struct rf_class *class = &desc->classes[i];
+		int type = intern_type(class->name);
+
+		if (type < 0)
+			return type;
+		class->type = type;
+		class->domain = domain;
+		class->cache = desc->cache + i;
+		class->party = class->flags & RF_CLASS_SHARED ? domain->group :
+								rf_own_party(domain);
+		class->listed = class->stop || class->undo ||
+				class->flags & (RF_CLASS_PAGE | RF_CLASS_ANCHOR);
+		/* An embedded object's fields stay with the party that the memory belongs to. */
+		if (class->field_count && !(class->flags & RF_CLASS_EMBEDDED))
+			make_pattern(class);
+		domain->class_of[type] = class;
+	}
+	return 0;
+}
+
+void rf_classes_leave(struct rf_domain *domain)
+{
+	for (int i = 0; i < domain->desc->class_count; i++)
+		kfree(domain->desc->classes[i].pattern);
+}
+
+/* Quiets what a stopped domain leaves running. */
+void rf_objects_stop(struct rf_domain *domain)
+{
+	struct rf_object *object;
+	bool anchored = false;
+
+	guard(raw_spinlock_irqsave)(&domain->lock);
+	list_for_each_entry(object, &domain->listed, list) {
+		if (object->class->stop)
+			object->class->stop(object->address, object->start);
+		anchored |= object->class->flags & RF_CLASS_ANCHOR;
+	}
+	if (anchored)
+		__module_get(domain->mod);
+}
+
+static void let_go(struct rf_class *class, unsigned long address)
+{
+	if (class->flags & RF_CLASS_EMBEDDED)
+		rf_restore(class, address);
+	rf_drop(class, address);
+}
+
+/* Withdraws, newest first, whatever would let the kernel call a module that is leaving. */
+void rf_objects_undo(struct rf_domain *domain)
+{
+	for (;;) {
+		struct rf_class *class = NULL;
+		struct rf_object *object;
+		unsigned long address, detail;
+
+		scoped_guard(raw_spinlock_irqsave, &domain->lock) {
+			list_for_each_entry(object, &domain->listed, list) {
+				if (!object->class->undo)
+					continue;
+				class = object->class;
+				address = object->address;
+				detail = object->start;
+				break;
+			}
+		}
+		if (!class)
+			return;
+		if (!domain->stopped && !(class->idle && class->idle(address, detail)))
+			rf_left_behind(domain, class->name, address);
+		class->undo(address, detail);
+		let_go(class, address);
+	}
+}
+
+struct leftover {
+	struct rf_domain *domain;
+	struct rf_class *class;
+	unsigned long address;
+};
+
+static bool is_leftover(const struct rf_object *object, void *data)
+{
+	struct leftover *found = data;
+
+	found->class = object->class;
+	found->address = object->address;
+	return object->class->domain == found->domain;
+}
+
+void rf_objects_forget(struct rf_domain *domain)
+{
+	struct leftover found = { .domain = domain };
+	unsigned long cursor = 0;
+
+	while (rf_object_find(&cursor, is_leftover, &found)) {
+		let_go(found.class, found.address);
+		cond_resched();
+	}
+}

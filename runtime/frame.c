@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The cross-domain call stack. An entry gate builds a frame on the stack it runs on,
+ * where no module has rights, and chains it from the task's stack. Interrupts nest on
+ * the same chain, and it follows the task between CPUs.
+ */
+#include "ringfence.h"
+
+#include <linux/bottom_half.h>
+#include <linux/rethook.h>
+#include <linux/sched/task_stack.h>
+
+void rf_lock(struct rf_domain *domain, rf_release_t release, unsigned long lock,
+	     unsigned long extra)
+{
+	struct rf_frame *frame = rf_frame();
+
+	if (likely(frame->lock_count < RF_MAX_LOCKS)) {
+		frame->locks[frame->lock_count++] = (struct rf_lock){ release, lock, extra };
+		return;
+	}
+	if (!rf_audit)
+		release(lock, extra);
+	rf_violation(domain, RF_STATE, lock, 0, "more than %d locks are held in one call",
+		     RF_MAX_LOCKS);
+}
+EXPORT_SYMBOL(rf_lock);
+
+unsigned long rf_unlock(struct rf_domain *domain, rf_release_t release, unsigned long lock)
+{
+	struct rf_frame *frame = rf_frame();
+
+	for (int i = frame->lock_count - 1; i >= 0; i--) {
+		if (frame->locks[i].lock != lock || frame->locks[i].release != release)
+			continue;
+		for (frame->lock_count--; unlikely(i < frame->lock_count); i++)
+			frame->locks[i] = frame->locks[i + 1];
+		return true;
+	}
+	return false;
+}
+EXPORT_SYMBOL(rf_unlock);
+
+static void add_loan(struct rf_domain *domain, unsigned long start, unsigned long size,
+		     bool delegated)
+{
+	struct rf_frame *frame = rf_frame();
+
+	if (start < rf_shadow_floor)
+		return;
+	if (frame->loan_count == RF_MAX_LOANS || size > U32_MAX) {
+		rf_violation(domain, RF_STATE, start, size,
+			     "a call can have %d loans, each under 4 GiB", RF_MAX_LOANS);
+		return;
+	}
+	frame->loans[frame->loan_count++] = (struct rf_loan){ start, size, delegated };
+}
+
+void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	add_loan(domain, start, size, false);
+}
+EXPORT_SYMBOL(rf_loan);
+
+/* Whether a frame's caller is a confined module, or trusted code that it called or that cut in. */
+static bool called_by_module(const struct rf_frame *frame)
+{
+	unsigned long caller = *(const unsigned long *)(frame + 1);
+
+	return frame->outer && within_module(caller, rf_frame_domain(frame->outer)->mod);
+}
+
+void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	add_loan(domain, start, size, called_by_module(rf_frame()));
+}
+EXPORT_SYMBOL(rf_borrow);
+
+void rf_unloan(struct rf_domain *domain, unsigned long start)
+{
+	struct rf_frame *frame = rf_frame();
+
+	for (int i = frame->loan_count - 1; i >= 0; i--)
+		if (frame->loans[i].start == start)
+			frame->loans[i] = frame->loans[--frame->loan_count];
+}
+EXPORT_SYMBOL(rf_unloan);
+
+/* The gate found something changed that a call must leave as it was. */
+void rf_unbalanced(struct rf_domain *domain)
+{
+	struct rf_frame *frame = rf_frame();
+
+	if (frame->lock_count)
+		rf_violation(domain, RF_STATE, frame->locks[0].lock, 0,
+			     "returned with a lock held (it is released by %ps)",
+			     frame->locks[0].release);
+	else
+		rf_violation(domain, RF_STATE, 0, 0,
+			     "returned with interrupts or preemption not as it found them");
+}
+EXPORT_SYMBOL(rf_unbalanced);
+
+static void restore_context(const struct rf_frame *frame)
+{
+	int entered = frame->preempt & ~PREEMPT_NEED_RESCHED;
+	bool softirqs = (preempt_count() & SOFTIRQ_MASK) > (entered & SOFTIRQ_MASK);
+
+	/* Leave one level of each, so that enabling it runs whatever was held up. */
+	preempt_count_add(entered + 1 + softirqs * SOFTIRQ_DISABLE_OFFSET - preempt_count());
+	local_irq_restore(frame->flags);
+	if (softirqs && !irqs_disabled() && !in_hardirq())
+		local_bh_enable();
+	else if (softirqs)
+		preempt_count_sub(SOFTIRQ_DISABLE_OFFSET);
+	preempt_enable();
+}
+
+/* Tracers keep the return addresses of calls that will now never return. */
+static void forget_returns(const struct rf_frame *frame, unsigned long low)
+{
+#ifdef CONFIG_FUNCTION_GRAPH_TRACER
+	current->curr_ret_stack = lower_32_bits(frame->graph);
+	current->curr_ret_depth = upper_32_bits(frame->graph);
+#endif
+#ifdef CONFIG_RETHOOK
+	while (current->rethooks.first) {
+		struct rethook_node *node =
+			container_of(current->rethooks.first, struct rethook_node, llist);
+
+		if (!rf_within(node->frame, 1, low, (unsigned long)frame - low))
+			break;
+		current->rethooks.first = node->llist.next;
+	}
+#endif
+}
+
+/* Ends the newest call into a module: its gate returns an error. */
+void __noreturn rf_unwind(void)
+{
+	struct rf_frame *frame = rf_frame();
+	unsigned long low = current_stack_pointer, size = (unsigned long)frame - low;
+
+	while (frame->lock_count) {
+		const struct rf_lock *held = &frame->locks[--frame->lock_count];
+
+		held->release(held->lock, held->extra);
+	}
+	if (rf_on_stack(low) && rf_may_be_sealed(low, size))
+		rf_unseal_all(low, size);
+	/* Only backed shadow can hold tags, so it does not matter if this runs out of memory. */
+	for (unsigned long at = low; at < low + size; at = PAGE_ALIGN(at + 1))
+		rf_rights_revoke(at, min(PAGE_ALIGN(at + 1), low + size) - at);
+	forget_returns(frame, low);
+	restore_context(frame);
+	frame->loan_count = 0;
+	frame->gate->landing(frame);
+	BUG();
+}
+
+/* A call was at a gate when it found that its module had been stopped. */
+void __noreturn rf_abandon(void)
+{
+	rf_unwind();
+}
+EXPORT_SYMBOL(rf_abandon);

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What gates call. docs/contracts.md describes the contract primitives. A function
+ * that finds a violation returns only in audit mode.
+ */
+#ifndef RINGFENCE_GATES_H
+#define RINGFENCE_GATES_H
+
+#include "abi.h"
+
+/* The slow paths of the checks in a module's code. */
+void rf_store_plain(struct rf_domain *domain, unsigned long address, unsigned long size);
+void rf_store_string(struct rf_domain *domain, unsigned long address, unsigned long size,
+		     unsigned long count);
+void rf_store_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit);
+void rf_store_percpu(struct rf_domain *domain, unsigned long address, unsigned long size);
+void rf_port(struct rf_domain *domain, unsigned long port, unsigned long size);
+void rf_frame_fault(struct rf_domain *domain, u8 *shadow);
+void __noreturn rf_trap(struct rf_domain *domain);
+
+/* Returned in %rax and %rdx: the gate to jump to, and what it expects in %r10. */
+struct rf_route {
+	unsigned long gate;
+	unsigned long cookie;
+};
+
+struct rf_route rf_resolve(struct rf_domain *domain, unsigned long target);
+void rf_unbound(struct rf_domain *domain);
+void rf_unbalanced(struct rf_domain *domain);
+void __noreturn rf_abandon(void);
+void rf_refuse(struct rf_domain *domain, const char *reason, unsigned long address);
+
+/* Contract primitives. */
+void rf_write(struct rf_domain *domain, unsigned long start, unsigned long size);
+unsigned long rf_writable(struct rf_domain *domain, unsigned long start, unsigned long size);
+unsigned long rf_owns(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_grant(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_unloan(struct rf_domain *domain, unsigned long start);
+
+void rf_give(struct rf_class *class, unsigned long address, unsigned long start,
+	     unsigned long size);
+void rf_hold(struct rf_class *class, unsigned long address);
+unsigned long rf_holds(struct rf_class *class, unsigned long address);
+unsigned long rf_take(struct rf_class *class, unsigned long address);
+unsigned long rf_drop(struct rf_class *class, unsigned long address);
+unsigned long rf_extent(struct rf_class *class, unsigned long address);
+void rf_adopt(struct rf_class *class, unsigned long address);
+void rf_restore(struct rf_class *class, unsigned long address);
+
+unsigned long rf_inside(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_freeze(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_callback(struct rf_domain *domain, unsigned long function, const struct rf_role *role);
+void rf_table(struct rf_domain *domain, unsigned long table, const struct rf_role *roles,
+	      unsigned long count);
+void rf_callable(struct rf_domain *domain, unsigned long function,
+		 const struct rf_import *import);
+
+void rf_lock(struct rf_domain *domain, rf_release_t release, unsigned long lock,
+	     unsigned long extra);
+unsigned long rf_unlock(struct rf_domain *domain, rf_release_t release, unsigned long lock);
+
+void rf_permit(struct rf_domain *domain, unsigned long kind, unsigned long owner,
+	       unsigned long start, unsigned long size);
+unsigned long rf_permitted(struct rf_domain *domain, unsigned long kind, unsigned long start,
+			   unsigned long size);
+void rf_withdraw(struct rf_domain *domain, unsigned long owner);
+
+unsigned long rf_page_address(const struct page *page);
+struct page *rf_page_of(unsigned long address);
+unsigned long rf_on_stack(unsigned long address);
+unsigned long rf_allocated(unsigned long address);
+struct task_struct *rf_current(void);
+struct task_struct *rf_pin_task(struct task_struct *task);
+void rf_unpin_task(struct task_struct *task);
+unsigned long rf_is_wake_function(const void *function);
+unsigned long rf_cpus(void);
+
+/* Stand-ins for imports whose writes depend on a format. */
+__printf(2, 3) int rf_sprintf(char *buffer, const char *fmt, ...);
+__scanf(2, 3) int rf_sscanf(const char *text, const char *fmt, ...);
+
+#endif

@@ -1,0 +1,383 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The objects that domains hold, by address and type. A domain may use what its kin
+ * hold. Gates look in the domain's cache first; it is filled and emptied under the
+ * object's bucket lock.
+ */
+#include "shadow.h"
+
+#include <linux/hash.h>
+#include <linux/mm.h>
+#include <linux/slab.h>
+
+#define SPARE_OBJECTS 256
+/* Shadow for more than this is backed before interrupts go off. */
+#define LARGE (8 * PAGE_SIZE)
+
+struct spares {
+	struct hlist_bl_node *first;
+	unsigned int count;
+};
+
+static struct hlist_bl_head *buckets __read_mostly;
+static unsigned int bucket_bits __read_mostly;
+static struct kmem_cache *object_cache;
+static DEFINE_PER_CPU(struct spares, spares);
+
+static __always_inline struct hlist_bl_head *lock_bucket(unsigned long address,
+							 unsigned long *flags)
+{
+	struct hlist_bl_head *bucket = &buckets[hash_64(address, bucket_bits)];
+
+	local_irq_save(*flags);
+	while (unlikely(test_and_set_bit_lock(0, (unsigned long *)bucket)))
+		while (test_bit(0, (unsigned long *)bucket))
+			cpu_relax();
+	return bucket;
+}
+
+static __always_inline void unlock_bucket(struct hlist_bl_head *bucket, unsigned long flags)
+{
+	__clear_bit_unlock(0, (unsigned long *)bucket);
+	local_irq_restore(flags);
+}
+
+static __always_inline struct rf_object *lookup(struct hlist_bl_head *bucket,
+						const struct rf_class *class,
+						unsigned long address)
+{
+	struct hlist_bl_node *node;
+	struct rf_object *object;
+
+	hlist_bl_for_each_entry(object, node, bucket, link) {
+		if (object->address != address)
+			continue;
+		if (object->class == class ||
+		    (object->class->type == class->type &&
+		     class->domain->kin & BIT_ULL(object->class->domain->id)))
+			return object;
+	}
+	return NULL;
+}
+
+static __always_inline unsigned long *cache_slot(const struct rf_class *class,
+						 unsigned long address)
+{
+	return class->cache + ((u32)address * RF_CACHE_FACTOR >> RF_CACHE_SHIFT);
+}
+
+static __always_inline void uncache(const struct rf_class *class, unsigned long address)
+{
+	unsigned long *slot = cache_slot(class, address);
+
+	/* An empty slot holds a value that is never looked for there. */
+	WRITE_ONCE(*slot, slot < class->domain->desc->cache + RF_MAX_CLASSES);
+}
+
+static __always_inline struct rf_object *new_object(void)
+{
+	struct hlist_bl_node *node = __this_cpu_read(spares.first);
+
+	if (unlikely(!node))
+		return kmem_cache_alloc(object_cache, GFP_ATOMIC | __GFP_NOWARN);
+	__this_cpu_write(spares.first, node->next);
+	__this_cpu_dec(spares.count);
+	return container_of(node, struct rf_object, link);
+}
+
+static __always_inline void free_object(struct rf_object *object)
+{
+	if (unlikely(__this_cpu_read(spares.count) >= SPARE_OBJECTS)) {
+		kmem_cache_free(object_cache, object);
+		return;
+	}
+	object->link.next = __this_cpu_read(spares.first);
+	__this_cpu_write(spares.first, &object->link);
+	__this_cpu_inc(spares.count);
+}
+
+static __always_inline bool lend(const struct rf_class *class, unsigned long address)
+{
+	u8 *shadow = rf_shadow(address) + class->pattern_start;
+
+	if (!class->pattern_size)
+		return true;
+	if (unlikely(!class->pattern || address % 8))
+		return rf_lend_fields(class, class->party, address);
+	if (!rf_shadow_open(shadow, class->pattern_size))
+		return false;
+	memcpy(shadow, class->pattern, class->pattern_size);
+	return true;
+}
+
+static __always_inline void unlend(const struct rf_class *class, unsigned long address)
+{
+	if (!class->pattern_size)
+		return;
+	if (likely(class->pattern && !(address % 8))) {
+		rf_shadow_fill(rf_shadow(address) + class->pattern_start, 0, class->pattern_size);
+		return;
+	}
+	for (int i = 0; i < class->field_count; i++)
+		rf_rights_revoke(address + class->fields[i].start, class->fields[i].size);
+}
+
+static noinline void enlist(struct rf_object *object)
+{
+	struct rf_domain *domain = object->class->domain;
+
+	guard(raw_spinlock)(&domain->lock);
+	if (object->class->flags & RF_CLASS_PAGE) {
+		get_page((struct page *)object->address);
+		list_add_tail(&object->list, &domain->pages);
+	} else {
+		list_add(&object->list, &domain->listed);
+	}
+}
+
+/* Whatever of it was granted before a failure is swept away with the stopped domain. */
+static __always_inline int add(struct rf_class *class, unsigned long address,
+			       unsigned long start, unsigned long size)
+{
+	struct hlist_bl_head *bucket;
+	struct rf_object *object;
+	unsigned long flags;
+	int error = 0;
+
+	bucket = lock_bucket(address, &flags);
+	object = lookup(bucket, class, address);
+	if (unlikely(object)) {
+		object->count++;
+		goto out;
+	}
+	object = new_object();
+	if (unlikely(!object)) {
+		error = -ENOMEM;
+		goto out;
+	}
+	object->address = address;
+	object->class = class;
+	object->start = start;
+	object->size = size;
+	object->cached = 0;
+	object->count = 1;
+	object->list.next = NULL;
+	hlist_bl_add_head(&object->link, bucket);
+	WRITE_ONCE(*cache_slot(class, address), address);
+	if (unlikely(class->listed || start - VMALLOC_START < VMALLOC_END - VMALLOC_START))
+		enlist(object);
+	if (!lend(class, address) || (size && !rf_rights_grant(class->party, start, size)))
+		error = -ENOMEM;
+out:
+	unlock_bucket(bucket, flags);
+	return error;
+}
+
+int rf_object_add(struct rf_class *class, unsigned long address)
+{
+	return add(class, address, 0, 0);
+}
+
+void rf_give(struct rf_class *class, unsigned long address, unsigned long start,
+	     unsigned long size)
+{
+	if (unlikely(class->flags & RF_CLASS_PAGE))
+		rf_pages_reap(class->domain, 2);
+	if (unlikely(size > LARGE) && start >= rf_shadow_floor)
+		rf_shadow_back(rf_shadow(start), size / 8 + 1);
+	if (unlikely(add(class, address, start, size)))
+		rf_out_of_memory(class->domain);
+}
+EXPORT_SYMBOL(rf_give);
+
+static noinline void detach_rare(struct rf_object *object)
+{
+	struct rf_domain *domain;
+
+	rf_for_each_domain(domain, object->cached)
+		if (domain->class_of[object->class->type])
+			uncache(domain->class_of[object->class->type], object->address);
+	if (!object->list.next)
+		return;
+	scoped_guard(raw_spinlock, &object->class->domain->lock)
+		list_del(&object->list);
+}
+
+enum how { ONCE, WHOLLY, REGARDLESS };
+
+/* The size of the memory that came with it, -ENOENT, or -EBUSY if that may hold a seal. */
+static __always_inline long take_away(struct rf_class *class, unsigned long address,
+				      enum how how, struct rf_span *busy)
+{
+	struct hlist_bl_head *bucket;
+	struct rf_object *object;
+	unsigned long flags;
+	long result;
+
+	bucket = lock_bucket(address, &flags);
+	object = lookup(bucket, class, address);
+	result = object ? object->size : -ENOENT;
+	if (unlikely(!object))
+		goto out;
+	if (how == ONCE && unlikely(object->count > 1)) {
+		object->count--;
+		goto out;
+	}
+	if (how != REGARDLESS && result && unlikely(rf_may_be_sealed(object->start, result))) {
+		*busy = (struct rf_span){ object->start, result };
+		result = -EBUSY;
+		goto out;
+	}
+	class = object->class;
+	__hlist_bl_del(&object->link);
+	uncache(class, address);
+	if (unlikely(object->cached || object->list.next))
+		detach_rare(object);
+	unlend(class, address);
+	if (result)
+		rf_rights_revoke(object->start, result);
+	free_object(object);
+	unlock_bucket(bucket, flags);
+	if (unlikely(class->flags & RF_CLASS_PAGE))
+		put_page((struct page *)address);
+	return result;
+out:
+	unlock_bucket(bucket, flags);
+	return result;
+}
+
+static noinline long take_regardless(struct rf_class *class, unsigned long address)
+{
+	return take_away(class, address, REGARDLESS, NULL);
+}
+
+static noinline void not_held(struct rf_class *class, unsigned long address)
+{
+	rf_violation(class->domain, RF_CONTRACT, address, 0,
+		     "not a %s that the module holds: it is forged, stale or another's",
+		     class->name);
+}
+
+unsigned long rf_take(struct rf_class *class, unsigned long address)
+{
+	struct rf_span busy;
+	long result = take_away(class, address, ONCE, &busy);
+
+	if (unlikely(result == -EBUSY)) {
+		if (!rf_unseal_idle(class->domain, busy.start, busy.size)) {
+			rf_violation(class->domain, RF_CONTRACT, busy.start, busy.size,
+				     "gives up a %s with an object in it that the kernel is still using",
+				     class->name);
+			rf_unseal_all(busy.start, busy.size);
+		}
+		result = take_regardless(class, address);
+	}
+	if (likely(result >= 0))
+		return result;
+	not_held(class, address);
+	return 0;
+}
+EXPORT_SYMBOL(rf_take);
+
+unsigned long rf_drop(struct rf_class *class, unsigned long address)
+{
+	struct rf_span busy;
+	long result = take_away(class, address, WHOLLY, &busy);
+
+	if (result == -EBUSY) {
+		rf_unseal_all(busy.start, busy.size);
+		result = take_regardless(class, address);
+	}
+	return result >= 0;
+}
+EXPORT_SYMBOL(rf_drop);
+
+static long measure(struct rf_class *class, unsigned long address)
+{
+	struct hlist_bl_head *bucket;
+	struct rf_object *object;
+	unsigned long flags;
+	long size = -ENOENT;
+
+	bucket = lock_bucket(address, &flags);
+	object = lookup(bucket, class, address);
+	if (object) {
+		size = object->size;
+		if (object->class != class)
+			object->cached |= BIT_ULL(class->domain->id);
+		WRITE_ONCE(*cache_slot(class, address), address);
+	}
+	unlock_bucket(bucket, flags);
+	return size;
+}
+
+unsigned long rf_holds(struct rf_class *class, unsigned long address)
+{
+	return READ_ONCE(*cache_slot(class, address)) == address || measure(class, address) >= 0;
+}
+EXPORT_SYMBOL(rf_holds);
+
+void rf_hold(struct rf_class *class, unsigned long address)
+{
+	if (measure(class, address) < 0)
+		not_held(class, address);
+}
+EXPORT_SYMBOL(rf_hold);
+
+unsigned long rf_extent(struct rf_class *class, unsigned long address)
+{
+	return max(measure(class, address), 0L);
+}
+EXPORT_SYMBOL(rf_extent);
+
+/* Goes through the buckets from *cursor until an object matches. */
+bool rf_object_find(unsigned long *cursor,
+		    bool (*match)(const struct rf_object *object, void *data), void *data)
+{
+	for (; *cursor < 1UL << bucket_bits; ++*cursor) {
+		struct hlist_bl_head *bucket = &buckets[*cursor];
+		struct hlist_bl_node *node;
+		struct rf_object *object;
+		unsigned long flags;
+		bool found = false;
+
+		if (hlist_bl_empty(bucket))
+			continue;
+		local_irq_save(flags);
+		hlist_bl_lock(bucket);
+		hlist_bl_for_each_entry(object, node, bucket, link)
+			found = found || match(object, data);
+		hlist_bl_unlock(bucket);
+		local_irq_restore(flags);
+		if (found)
+			return true;
+	}
+	return false;
+}
+
+int rf_objects_init(void)
+{
+	bucket_bits = clamp(ilog2(totalram_pages()) - 3, 12, 20);
+	buckets = kvcalloc(1UL << bucket_bits, sizeof(*buckets), GFP_KERNEL);
+	object_cache = KMEM_CACHE(rf_object, 0);
+	if (buckets && object_cache)
+		return 0;
+	rf_objects_exit();
+	return -ENOMEM;
+}
+
+void rf_objects_exit(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu) {
+		struct hlist_bl_node *node = per_cpu(spares.first, cpu), *next;
+
+		for (; node; node = next) {
+			next = node->next;
+			kmem_cache_free(object_cache, container_of(node, struct rf_object, link));
+		}
+	}
+	kmem_cache_destroy(object_cache);
+	kvfree(buckets);
+}

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Locks nest in this order: the list of domains (a mutex), the tree of sealed
+ * objects, an object's bucket, a domain's lists, the shadow's codes. All but the
+ * first are taken with interrupts off. None but the tree's is held at a
+ * violation, and that one only across a hook, which has a frame of its own.
+ */
+#ifndef RINGFENCE_H
+#define RINGFENCE_H
+
+#undef pr_fmt
+#define pr_fmt(fmt) "ringfence: " fmt
+
+#include <linux/module.h>
+#include <linux/list_bl.h>
+#include <linux/rbtree.h>
+#include <linux/sched.h>
+#include <linux/seq_buf.h>
+#include <linux/spinlock.h>
+
+#include "abi.h"
+#include "gates.h"
+
+#define RF_MAX_DOMAINS 64
+#define RF_CODES 256
+
+/*
+ * Memory is granted to a party: one domain, or its circle, which is that domain
+ * and all that depend on it.
+ */
+#define RF_PARTIES (2 * RF_MAX_DOMAINS)
+#define rf_own_party(domain) (2 * (domain)->id)
+#define rf_circle_party(domain) (2 * (domain)->id + 1)
+
+struct rf_domain {
+	struct rf_module *desc;
+	struct module *mod;
+	unsigned int id;
+	/* The party that shared objects are lent to. */
+	unsigned int group;
+	/* The shadow codes of its own party and its group, in each byte. */
+	u64 own_word, group_word;
+	/* Sets of domains, itself included: its dependencies; those and its dependants. */
+	u64 needs, kin;
+	bool stopped;
+	raw_spinlock_t lock;
+	/* Objects with hooks or with vmalloc memory, newest first. */
+	struct list_head listed;
+	/* Pages, oldest first. */
+	struct list_head pages;
+	/* Read under RCU. */
+	struct list_head ranges, callables;
+	/* By shadow code: the bytes of the granule that it may write. */
+	u8 rights[RF_CODES];
+	struct rf_class *class_of[RF_MAX_CLASSES];
+};
+
+/* Something that a domain holds. */
+struct rf_object {
+	struct hlist_bl_node link;
+	unsigned long address;
+	struct rf_class *class;
+	/* Memory that was granted with it. */
+	unsigned long start, size;
+	/* The domains whose caches may name it. */
+	u64 cached;
+	unsigned int count;
+	struct list_head list;
+};
+
+enum rf_kind { RF_STORE, RF_CALL, RF_CONTRACT, RF_PORT, RF_TRAP, RF_STATE };
+
+/* Whose memory an address is. */
+struct rf_owner {
+	char text[160];
+	char type[48];
+	unsigned long offset;
+};
+
+/* domain.c: written under the mutex, read under RCU */
+extern struct rf_domain __rcu *rf_domains[RF_MAX_DOMAINS];
+extern struct mutex rf_domains_mutex;
+extern struct notifier_block rf_module_notifier;
+
+static inline struct rf_domain *rf_domain(unsigned int id)
+{
+	return rcu_dereference_raw(rf_domains[id]);
+}
+
+static inline struct rf_domain *rf_next_domain(u64 *set)
+{
+	while (*set) {
+		struct rf_domain *domain = rf_domain(__ffs64(*set));
+
+		*set &= *set - 1;
+		if (domain)
+			return domain;
+	}
+	return NULL;
+}
+
+#define rf_for_each_domain(domain, set) \
+	for (u64 __left = (set); ((domain) = rf_next_domain(&__left));)
+
+static inline bool rf_within(unsigned long address, unsigned long size,
+			     unsigned long start, unsigned long length)
+{
+	return address - start < length && size <= length - (address - start);
+}
+
+/* shadow.c */
+extern unsigned long rf_shadow_offset, rf_shadow_floor;
+int rf_shadow_init(void);
+void rf_shadow_exit(void);
+bool rf_shadow_back(u8 *shadow, unsigned long size);
+void rf_shadow_refill(void);
+void rf_shadow_sweep(const unsigned long *codes);
+
+static inline u8 *rf_shadow(unsigned long address)
+{
+	return (u8 *)((address >> 3) + rf_shadow_offset);
+}
+
+/* rights.c */
+int rf_rights_join(struct rf_domain *domain);
+void rf_rights_leave(struct rf_domain *domain);
+u8 rf_code(unsigned int party, u8 mask);
+int rf_party_at(unsigned long address);
+bool rf_rights_grant(unsigned int party, unsigned long start, unsigned long size);
+void rf_rights_revoke(unsigned long start, unsigned long size);
+unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
+			    unsigned long size);
+
+/* store.c */
+unsigned long rf_writable_run(struct rf_domain *domain, struct rf_frame *frame,
+			      unsigned long start, unsigned long size);
+unsigned long rf_owned_run(struct rf_domain *domain, unsigned long start, unsigned long size);
+
+/* object.c */
+int rf_objects_init(void);
+void rf_objects_exit(void);
+int rf_object_add(struct rf_class *class, unsigned long address);
+bool rf_object_find(unsigned long *cursor,
+		    bool (*match)(const struct rf_object *object, void *data), void *data);
+
+/* class.c */
+int rf_classes_join(struct rf_domain *domain);
+void rf_classes_leave(struct rf_domain *domain);
+bool rf_lend_fields(const struct rf_class *class, unsigned int party, unsigned long address);
+void rf_objects_stop(struct rf_domain *domain);
+void rf_objects_undo(struct rf_domain *domain);
+void rf_objects_forget(struct rf_domain *domain);
+
+/* seal.c */
+#define RF_SEAL_FILTER 4096
+/* How many seals touch the pages whose numbers fall on each element. */
+extern unsigned int rf_seal_filter[RF_SEAL_FILTER];
+bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_unseal_all(unsigned long start, unsigned long size);
+bool rf_freeze_span(unsigned long start, unsigned long size);
+
+static inline bool rf_may_be_sealed(unsigned long start, unsigned long size)
+{
+	unsigned long page = start >> PAGE_SHIFT;
+
+	do {
+		if (READ_ONCE(rf_seal_filter[page % RF_SEAL_FILTER]))
+			return true;
+	} while (++page <= (start + size - 1) >> PAGE_SHIFT);
+	return false;
+}
+
+/* page.c */
+void rf_pages_reap(struct rf_domain *domain, unsigned long tries);
+
+/* range.c */
+bool rf_range_add(struct rf_domain *domain, unsigned long kind, unsigned long owner,
+		  unsigned long start, unsigned long size);
+void rf_ranges_forget(struct rf_domain *domain);
+
+/* call.c */
+struct rf_domain *rf_stub_owner(u64 set, unsigned long stub, struct rf_slot **slot);
+void rf_callables_forget(struct rf_domain *domain);
+
+/* frame.c */
+void __noreturn rf_unwind(void);
+
+static inline struct rf_frame *rf_frame(void)
+{
+	return ((struct rf_frame **)current->stack)[RF_CHAIN_WORD];
+}
+
+static inline struct rf_domain *rf_frame_domain(const struct rf_frame *frame)
+{
+	return frame->gate->module->domain;
+}
+
+/* violation.c */
+extern bool rf_audit;
+extern atomic_long_t rf_lost_events;
+int rf_log_init(void);
+void rf_log_exit(void);
+bool rf_log_print(struct seq_buf *out, unsigned int index);
+__printf(5, 6) void rf_violation(struct rf_domain *domain, enum rf_kind kind,
+				 unsigned long address, unsigned long size, const char *fmt, ...);
+void rf_left_behind(struct rf_domain *domain, const char *what, unsigned long address);
+void __noreturn rf_out_of_memory(struct rf_domain *domain);
+
+/* owner.c */
+void rf_describe(struct rf_domain *domain, unsigned long address, struct rf_owner *owner);
+
+/* proc.c */
+int rf_proc_init(void);
+void rf_proc_exit(void);
+void rf_proc_retire(struct rf_domain *domain);
+void rf_json_string(struct seq_buf *out, const char *key, const char *text);
+
+#endif

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The shadow's memory: one byte for each 8 bytes of the kernel's half of the
+ * address space. All of it reads as zero through shared read-only tables until a
+ * page is backed, and a backed page stays so.
+ *
+ * Backing flushes no TLB. A CPU with a stale entry reads zero, which grants
+ * nothing, and reads again before it refuses a store; its writes take a spurious
+ * fault.
+ */
+#include "ringfence.h"
+
+#include <linux/kprobes.h>
+#include <linux/mm.h>
+#include <linux/static_call.h>
+#include <linux/vmalloc.h>
+#include <asm/tlbflush.h>
+
+#define RESERVE_PAGES 64
+#define ENTRY_BITS 9
+
+unsigned long rf_shadow_offset __read_mostly, rf_shadow_floor __read_mostly;
+
+static struct vm_struct *area;
+static unsigned long base, length;
+/* Level 0 is a page of shadow, and level N a table of level N - 1. */
+static unsigned long *blank[4];
+/* The level of the tables that the kernel itself shares between address spaces. */
+static unsigned int top;
+/* For when the page allocator has nothing to give an interrupt. */
+static unsigned long reserve[RESERVE_PAGES];
+
+DEFINE_STATIC_CALL_RET0(rf_get_vm_area, get_vm_area);
+
+static unsigned int shift_of(unsigned int level)
+{
+	return PAGE_SHIFT + ENTRY_BITS * (level - 1);
+}
+
+static unsigned long *below(unsigned long entry)
+{
+	return __va(entry & PTE_PFN_MASK);
+}
+
+static unsigned long *entry_in(unsigned long *table, unsigned int level, unsigned long address)
+{
+	return table + (address >> shift_of(level)) % PTRS_PER_PTE;
+}
+
+static unsigned long *top_entry(unsigned long address)
+{
+	unsigned long *root;
+
+	/* Any address space will do, but it must not be freed under us. */
+	guard(preempt)();
+	root = __va(read_cr3_pa());
+	return entry_in(below(*entry_in(root, top + 1, address)), top, address);
+}
+
+static unsigned long entry_for(const unsigned long *page, unsigned int level)
+{
+	if (level)
+		return __pa(page) | _KERNPG_TABLE;
+	return __pa(page) | pgprot_val(page == blank[0] ? PAGE_KERNEL_RO : PAGE_KERNEL);
+}
+
+static unsigned long *new_page(void)
+{
+	gfp_t gfp = preemptible() && !rcu_preempt_depth() ? GFP_NOIO : __GFP_HIGH;
+	unsigned long page = __get_free_page(gfp | __GFP_NOWARN);
+
+	for (int i = 0; !page && i < RESERVE_PAGES; i++)
+		page = xchg(&reserve[i], 0);
+	return (unsigned long *)page;
+}
+
+void rf_shadow_refill(void)
+{
+	for (int i = 0; i < RESERVE_PAGES; i++)
+		if (!READ_ONCE(reserve[i]))
+			WRITE_ONCE(reserve[i], __get_free_page(GFP_KERNEL));
+}
+
+static bool back_page(unsigned long address)
+{
+	unsigned long *entry = top_entry(address);
+
+	for (int level = top - 1; level >= 0; level--) {
+		unsigned long old = READ_ONCE(*entry), *page = NULL;
+
+		/* The CPU sets accessed bits in the entry, so the exchange can miss. */
+		while (below(old) == blank[level]) {
+			page = page ?: new_page();
+			if (!page)
+				return false;
+			copy_page(page, blank[level]);
+			if (try_cmpxchg(entry, &old, entry_for(page, level))) {
+				old = entry_for(page, level);
+				page = NULL;
+			}
+		}
+		free_page((unsigned long)page);
+		if (level)
+			entry = entry_in(below(old), level, address);
+	}
+	return true;
+}
+
+/* Makes a part of the shadow writable. */
+bool rf_shadow_back(u8 *shadow, unsigned long size)
+{
+	unsigned long end = min((unsigned long)shadow + size, base + length);
+
+	for (unsigned long at = (unsigned long)shadow & PAGE_MASK; at < end; at += PAGE_SIZE) {
+		if (!back_page(at))
+			return false;
+		asm volatile("invlpg (%0)" : : "r" (at) : "memory");
+	}
+	return true;
+}
+
+static void visit(unsigned long entry, unsigned int level,
+		  void (*action)(void *page, unsigned int level, const void *data),
+		  const void *data)
+{
+	unsigned long *page = below(entry);
+
+	if (page == blank[level])
+		return;
+	for (int i = 0; level && i < PTRS_PER_PTE; i++)
+		visit(READ_ONCE(page[i]), level - 1, action, data);
+	action(page, level, data);
+	cond_resched();
+}
+
+static void sweep_page(void *page, unsigned int level, const void *codes)
+{
+	if (level || !memchr_inv(page, 0, PAGE_SIZE))
+		return;
+	for (u8 *byte = page; byte < (u8 *)page + PAGE_SIZE; byte++) {
+		u8 code = READ_ONCE(*byte);
+
+		if (test_bit(code, codes))
+			cmpxchg(byte, code, 0);
+	}
+}
+
+/* Clears every byte that holds one of a set of codes. */
+void rf_shadow_sweep(const unsigned long *codes)
+{
+	for (unsigned long at = base; at < base + length; at += 1UL << shift_of(top))
+		visit(READ_ONCE(*top_entry(at)), top - 1, sweep_page, codes);
+}
+
+static void flush_here(void *unused)
+{
+	__flush_tlb_all();
+}
+
+/*
+ * get_vm_area() is not exported, so a kprobe finds it. Its ENDBR is sealed, so a
+ * static call reaches it.
+ */
+static struct vm_struct *reserve_addresses(unsigned long size)
+{
+	struct kprobe probe = { .symbol_name = "get_vm_area", .flags = KPROBE_FLAG_DISABLED };
+	typeof(&get_vm_area) function;
+
+	if (register_kprobe(&probe)) {
+		pr_err("cannot find get_vm_area(): the kernel must allow kprobes\n");
+		return NULL;
+	}
+	function = (void *)probe.addr;
+	unregister_kprobe(&probe);
+	static_call_update(rf_get_vm_area, function);
+	return static_call(rf_get_vm_area)(size, VM_IOREMAP);
+}
+
+static void free_pool(void)
+{
+	for (int i = 0; i < ARRAY_SIZE(blank); i++)
+		free_page((unsigned long)blank[i]);
+	for (int i = 0; i < RESERVE_PAGES; i++)
+		free_page(reserve[i]);
+}
+
+int rf_shadow_init(void)
+{
+	unsigned long unit;
+
+	top = pgdir_shift > 39 ? 4 : 3;
+	unit = 1UL << shift_of(top);
+	rf_shadow_floor = -(1UL << (pgdir_shift + ENTRY_BITS - 1));
+	length = -rf_shadow_floor >> 3;
+
+	for (int level = 0; level < top; level++) {
+		blank[level] = (unsigned long *)get_zeroed_page(GFP_KERNEL);
+		if (!blank[level])
+			goto fail;
+		if (level)
+			memset_l(blank[level], entry_for(blank[level - 1], level - 1),
+				 PTRS_PER_PTE);
+	}
+	/* A check reads a few bytes past the granule of the last address. */
+	length += unit;
+	area = reserve_addresses(length + unit);
+	if (!area)
+		goto fail;
+	base = ALIGN((unsigned long)area->addr, unit);
+	rf_shadow_offset = base - (rf_shadow_floor >> 3);
+	for (unsigned long at = base; at < base + length; at += unit)
+		WRITE_ONCE(*top_entry(at), entry_for(blank[top - 1], top - 1));
+	on_each_cpu(flush_here, NULL, 1);
+	rf_shadow_refill();
+	return 0;
+fail:
+	free_pool();
+	return -ENOMEM;
+}
+
+static void free_one(void *page, unsigned int level, const void *unused)
+{
+	free_page((unsigned long)page);
+}
+
+void rf_shadow_exit(void)
+{
+	for (unsigned long at = base; at < base + length; at += 1UL << shift_of(top)) {
+		unsigned long entry = xchg(top_entry(at), 0);
+
+		if (below(entry) == blank[top - 1])
+			continue;
+		on_each_cpu(flush_here, NULL, 1);
+		visit(entry, top - 1, free_one, NULL);
+	}
+	on_each_cpu(flush_here, NULL, 1);
+	free_vm_area(area);
+	free_pool();
+}

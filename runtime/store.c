@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The exact answer to "may this domain write here?", and the primitives that change it. */
+#include "ringfence.h"
+
+#include <linux/overflow.h>
+
+/* What the shadow allows, looked at afresh: this CPU may not know that a page was backed. */
+static unsigned long fresh_run(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	if (start < rf_shadow_floor)
+		return 0;
+	asm volatile("invlpg (%0)" : : "r" (rf_shadow(start)) : "memory");
+	return rf_rights_run(domain, start, size);
+}
+
+static unsigned long loaned_run(struct rf_frame *frame, unsigned long start, unsigned long size)
+{
+	for (int i = 0; i < frame->loan_count; i++) {
+		const struct rf_loan *loan = &frame->loans[i];
+		unsigned long run;
+
+		if (!rf_within(start, 1, loan->start, loan->size))
+			continue;
+		run = min(size, loan->start + loan->size - start);
+		if (loan->delegated)
+			run = rf_writable_run(rf_frame_domain(frame->outer), frame->outer, start,
+					      run);
+		if (run)
+			return run;
+	}
+	return 0;
+}
+
+/* How many bytes from the start the domain may write, with the loans of a frame, if any. */
+unsigned long rf_writable_run(struct rf_domain *domain, struct rf_frame *frame,
+			      unsigned long start, unsigned long size)
+{
+	unsigned long done = 0, run;
+
+	do {
+		unsigned long at = start + done, left = size - done;
+
+		run = rf_rights_run(domain, at, left);
+		if (!run && frame)
+			run = loaned_run(frame, at, left);
+		if (!run)
+			run = fresh_run(domain, at, left);
+		if (!run && rf_unseal_idle(domain, at, 1))
+			run = fresh_run(domain, at, left);
+		done += run;
+	} while (run && done < size);
+	return done;
+}
+
+/* The same, from the shadow alone. */
+unsigned long rf_owned_run(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	unsigned long done = 0, run;
+
+	do {
+		run = fresh_run(domain, start + done, size - done);
+		done += run;
+	} while (run && done < size);
+	return done;
+}
+
+static noinline void check_exactly(struct rf_domain *domain, enum rf_kind kind,
+				   unsigned long start, unsigned long size)
+{
+	unsigned long run = rf_writable_run(domain, rf_frame(), start, size);
+
+	if (run < size)
+		rf_violation(domain, kind, start + run, size - run,
+			     "write of %lu byte%s to memory that the module may not write", size,
+			     size == 1 ? "" : "s");
+}
+
+static __always_inline void check(struct rf_domain *domain, enum rf_kind kind,
+				  unsigned long start, unsigned long size)
+{
+	if (unlikely(rf_rights_run(domain, start, size) < size))
+		check_exactly(domain, kind, start, size);
+}
+
+void rf_store_plain(struct rf_domain *domain, unsigned long address, unsigned long size)
+{
+	check(domain, RF_STORE, address, size);
+}
+EXPORT_SYMBOL(rf_store_plain);
+
+void rf_store_string(struct rf_domain *domain, unsigned long address, unsigned long size,
+		     unsigned long count)
+{
+	check(domain, RF_STORE, address, size_mul(size, count));
+}
+EXPORT_SYMBOL(rf_store_string);
+
+/* A bit offset in a register is signed, as wide as the operand, and reaches beyond it. */
+void rf_store_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit)
+{
+	long offset = sign_extend64(bit, size * 8 - 1) >> 3;
+
+	check(domain, RF_STORE, address + (offset & -size), size);
+}
+EXPORT_SYMBOL(rf_store_bit);
+
+/* The offset is checked, not the address, so that it is right on whichever CPU stores. */
+void rf_store_percpu(struct rf_domain *domain, unsigned long address, unsigned long size)
+{
+	if (!rf_permitted(domain, RF_RANGE_PERCPU, address, size))
+		rf_violation(domain, RF_STORE, address + __my_cpu_offset, size,
+			     "write to a per-CPU variable that is not the module's");
+}
+EXPORT_SYMBOL(rf_store_percpu);
+
+void rf_frame_fault(struct rf_domain *domain, u8 *shadow)
+{
+	/* A function's frame is smaller than a page. */
+	if (!rf_shadow_back(shadow, PAGE_SIZE / 8))
+		rf_out_of_memory(domain);
+}
+EXPORT_SYMBOL(rf_frame_fault);
+
+void rf_write(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	check(domain, RF_CONTRACT, start, size);
+}
+EXPORT_SYMBOL(rf_write);
+
+unsigned long rf_writable(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	return !size || rf_writable_run(domain, rf_frame(), start, size) == size;
+}
+EXPORT_SYMBOL(rf_writable);
+
+unsigned long rf_owns(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	return rf_owned_run(domain, start, size) == size;
+}
+EXPORT_SYMBOL(rf_owns);
+
+void rf_grant(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	if (!rf_rights_grant(rf_own_party(domain), start, size))
+		rf_out_of_memory(domain);
+}
+EXPORT_SYMBOL(rf_grant);
+
+void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	if (rf_may_be_sealed(start, size) && !rf_unseal_idle(domain, start, size))
+		rf_violation(domain, RF_CONTRACT, start, size,
+			     "the memory holds an object that the kernel is still using");
+	rf_rights_revoke(start, size);
+}
+EXPORT_SYMBOL(rf_revoke);
+
+/* Opens memory of the calling module to the circle of the module that it called. */
+void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	struct rf_frame *caller = rf_frame()->outer;
+	struct rf_domain *owner = caller ? rf_frame_domain(caller) : NULL;
+
+	if (!owner || !(owner->needs & BIT_ULL(domain->id)) ||
+	    rf_writable_run(owner, NULL, start, size) < size || rf_on_stack(start))
+		rf_violation(domain, RF_CONTRACT, start, size,
+			     "only lasting memory of a confined caller can be shared");
+	else if (!rf_rights_grant(domain->group, start, size))
+		rf_out_of_memory(domain);
+}
+EXPORT_SYMBOL(rf_share);
