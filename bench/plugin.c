@@ -166,7 +166,7 @@ static unsigned int element_size(const uint8_t *bytes, size_t length)
 
 static bool is_mark(const uint8_t *bytes, size_t length, uint32_t which)
 {
-	return length == 7 && !memcmp(bytes, "\x0f\x1f\x80", 3) && !memcmp(bytes + 3, &which, 4);
+	return length == 5 && bytes[0] == 0xb8 && !memcmp(bytes + 1, &which, 4);
 }
 
 static void call_before(struct qemu_plugin_insn *insn, qemu_callback callback, void *data)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Instructions that do nothing, and that the counting plugin knows by their
+ * Instructions that do nothing useful, and that the counting plugin knows by their
  * bytes. It counts what runs between a start and a stop: one round.
  */
 #ifndef MARK_H
@@ -9,7 +9,7 @@
 #define MARK_START	0x52460001
 #define MARK_STOP	0x52460002
 
-/* nopl MARK(%rax) */
-#define mark(which)	({ asm volatile("nopl %c0(%%rax)" : : "i" (which) : "memory"); })
+/* Not a nop, which the rewriter would drop. */
+#define mark(which)	({ asm volatile("movl %0, %%eax" : : "i" (which) : "eax", "memory"); })
 
 #endif
