@@ -8,6 +8,8 @@
 
 #include "abi.h"
 
+struct sk_buff;
+
 /* The slow paths of the checks in a module's code. */
 void rf_store_plain(struct rf_domain *domain, unsigned long address, unsigned long size);
 void rf_store_string(struct rf_domain *domain, unsigned long address, unsigned long size,
@@ -78,6 +80,7 @@ struct task_struct *rf_pin_task(struct task_struct *task);
 void rf_unpin_task(struct task_struct *task);
 unsigned long rf_is_wake_function(const void *function);
 unsigned long rf_cpus(void);
+unsigned long rf_header_cloned(const struct sk_buff *skb);
 
 /* Stand-ins for imports whose writes depend on a format. */
 __printf(2, 3) int rf_sprintf(char *buffer, const char *fmt, ...);

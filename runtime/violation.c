@@ -76,7 +76,7 @@ static void locate(struct record *record, const struct rf_module *desc)
 			record->site += at;
 		} else if (rf_within(at - 1, 1, desc->gates.start, desc->gates.size)) {
 			name_function(name, at - 1);
-			if (strchr(name, '.') && !record->gate[0])
+			if (strchr(name, '.') && !strstr(name, ".common.") && !record->gate[0])
 				strscpy(record->gate, strchr(name, '.') + 1);
 			record->site += at;
 			/* The function that this gate called has returned, or made a tail call. */

@@ -7,7 +7,7 @@ pub struct Policy {
     pub roles: Vec<Role>,
     pub classes: Vec<Class>,
     pub surveys: Vec<Survey>,
-    /// The code of entry gates and hooks, each once, with the name of its first use.
+    /// The code of entry gates and hooks, each once, with its name.
     pub procedures: Vec<(String, Procedure)>,
     /// For each of the subject's functions, the procedure for calls from other modules.
     pub peers: Vec<usize>,

@@ -106,10 +106,15 @@ pub fn compile<'a>(
 impl<'a> Compiler<'a> {
     fn intern(&mut self, name: &str, procedure: Procedure) -> usize {
         let all = &mut self.policy.procedures;
-        *self.procedures.entry(procedure).or_insert_with_key(|new| {
+        let number = *self.procedures.entry(procedure).or_insert_with_key(|new| {
             all.push((name.into(), new.clone()));
             all.len() - 1
-        })
+        });
+        // A backtrace must not name one use of a gate that has several.
+        if all[number].0 != name {
+            all[number].0 = format!("common.{number}");
+        }
+        number
     }
 
     fn import(&mut self, name: &str, files: &mut FxHashSet<&'a str>) -> Result<(), Error> {

@@ -53,6 +53,7 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("pin_task", First::Nothing, 1, false),
     ("unpin_task", First::Nothing, 1, false),
     ("is_wake_function", First::Nothing, 1, false),
+    ("header_cloned", First::Nothing, 1, false),
     ("cpus", First::Nothing, 0, false),
 ];
 

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What contracts need of the scheduler, and that the kernel has only inline. */
+/* What contracts need, and the kernel has only inline. */
 #include "ringfence.h"
 
 #include <linux/sched/task.h>
+#include <linux/skbuff.h>
 #include <linux/wait.h>
 
 struct task_struct *rf_current(void)
@@ -34,3 +35,9 @@ unsigned long rf_cpus(void)
 	return nr_cpu_ids;
 }
 EXPORT_SYMBOL(rf_cpus);
+
+unsigned long rf_header_cloned(const struct sk_buff *skb)
+{
+	return skb_header_cloned(skb);
+}
+EXPORT_SYMBOL(rf_header_cloned);
