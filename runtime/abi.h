@@ -27,6 +27,9 @@
 #define RF_CACHE_SHIFT 22
 #define RF_CACHE_SLOTS 1280
 
+/* A brief class has a table of its own, and this is the shift for that. */
+#define RF_BRIEF_SHIFT 20
+
 /* Eight for each shadow code. */
 #define RF_RUNS 2048
 
@@ -40,6 +43,8 @@
 #define RF_CLASS_PAGE 8
 /* A stopped module that holds one cannot be unloaded. */
 #define RF_CLASS_ANCHOR 16
+/* Given and taken so often that it has a table of its own. */
+#define RF_CLASS_BRIEF 32
 
 /* The import is another module's, which must be confined too. */
 #define RF_IMPORT_PEER 1
@@ -49,6 +54,7 @@
 #define RF_RANGE_PERCPU 2
 #define RF_RANGE_IRQ 3
 
+struct rf_class;
 struct rf_domain;
 struct rf_frame;
 
@@ -90,6 +96,17 @@ struct rf_import {
 	unsigned long flags;
 };
 
+/* A slot in the table of a brief class. */
+struct rf_brief {
+	unsigned long address;
+	unsigned long start;
+	/* Of the domain that it was given to. */
+	struct rf_class *class;
+	u32 size;
+	/* How many objects with this hash are in the general table. */
+	u32 displaced;
+};
+
 /* One kind of object that crosses the border. */
 struct rf_class {
 	const char *name;
@@ -101,17 +118,22 @@ struct rf_class {
 	rf_hook_t valid;
 	rf_hook_t idle;
 	rf_hook_t stop;
+	rf_hook_t drain;
 	rf_hook_t undo;
 	/* The runtime fills in the rest. */
 	struct rf_domain *domain;
 	unsigned long *cache;
 	/* The shadow of the granules from the first lent field to the last. */
 	u8 *pattern;
-	u32 pattern_start;
-	u32 pattern_size;
+	unsigned long pattern_start;
+	unsigned long pattern_size;
+	/* The shadow of eight granules that are wholly lent. */
+	unsigned long word;
+	struct rf_brief *brief;
 	u16 type;
 	u16 party;
 	u8 listed;
+	u8 owns_brief;
 };
 
 /* A contract that runs on each element of a table when the module loads. */

@@ -60,7 +60,7 @@ int rf_classes_join(struct rf_domain *domain)
 	memset_l(desc->cache, 1, RF_MAX_CLASSES);
 	for (int i = 0; i < desc->class_count; i++) {
 		struct rf_class *class = &desc->classes[i];
-		int type = intern_type(class->name);
+		int type = intern_type(class->name), error;
 
 		if (type < 0)
 			return type;
@@ -74,15 +74,26 @@ int rf_classes_join(struct rf_domain *domain)
 		/* An embedded object's fields stay with the party that the memory belongs to. */
 		if (class->field_count && !(class->flags & RF_CLASS_EMBEDDED))
 			make_pattern(class);
-		domain->class_of[type] = class;
+		class->word = class->flags & RF_CLASS_SHARED ? domain->group_word :
+							       domain->own_word;
+		error = class->flags & RF_CLASS_BRIEF ? rf_brief_join(class) : 0;
+		if (error)
+			return error;
+		/* Kin look here without a lock. */
+		smp_store_release(&domain->class_of[type], class);
 	}
 	return 0;
 }
 
 void rf_classes_leave(struct rf_domain *domain)
 {
-	for (int i = 0; i < domain->desc->class_count; i++)
-		kfree(domain->desc->classes[i].pattern);
+	for (int i = 0; i < domain->desc->class_count; i++) {
+		struct rf_class *class = &domain->desc->classes[i];
+
+		kfree(class->pattern);
+		if (class->owns_brief)
+			kvfree(class->brief);
+	}
 }
 
 /* Quiets what a stopped domain leaves running. */

@@ -148,6 +148,7 @@ static void tear_down(struct rf_domain *domain)
 
 	WRITE_ONCE(domain->desc->running, false);
 	rf_objects_undo(domain);
+	flush_work(&domain->drain);
 
 	guard(mutex)(&rf_domains_mutex);
 	revoke_statics(domain, false);
@@ -189,6 +190,7 @@ static struct rf_domain *create(struct module *mod, struct rf_module *desc)
 	domain->mod = mod;
 	domain->desc = desc;
 	raw_spin_lock_init(&domain->lock);
+	INIT_WORK(&domain->drain, rf_drain);
 	INIT_LIST_HEAD(&domain->listed);
 	INIT_LIST_HEAD(&domain->pages);
 	INIT_LIST_HEAD(&domain->ranges);

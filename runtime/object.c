@@ -104,10 +104,20 @@ static __always_inline bool lend(const struct rf_class *class, unsigned long add
 		return true;
 	if (unlikely(!class->pattern || address % 8))
 		return rf_lend_fields(class, class->party, address);
-	if (!rf_shadow_open(shadow, class->pattern_size))
-		return false;
-	memcpy(shadow, class->pattern, class->pattern_size);
-	return true;
+	return rf_shadow_copy(shadow, class->pattern, class->pattern_size);
+}
+
+static __always_inline bool lend_all(const struct rf_object *object)
+{
+	return lend(object->class, object->address) &&
+	       (!object->size ||
+		rf_rights_grant(object->class->party, object->start, object->size));
+}
+
+static __always_inline void count_displaced(const struct rf_object *object, int change)
+{
+	if (unlikely(object->class->brief))
+		xadd(&rf_brief_slot(object->class, object->address)->displaced, change);
 }
 
 static __always_inline void unlend(const struct rf_class *class, unsigned long address)
@@ -166,7 +176,8 @@ static __always_inline int add(struct rf_class *class, unsigned long address,
 	WRITE_ONCE(*cache_slot(class, address), address);
 	if (unlikely(class->listed || start - VMALLOC_START < VMALLOC_END - VMALLOC_START))
 		enlist(object);
-	if (!lend(class, address) || (size && !rf_rights_grant(class->party, start, size)))
+	count_displaced(object, 1);
+	if (!lend_all(object))
 		error = -ENOMEM;
 out:
 	unlock_bucket(bucket, flags);
@@ -176,6 +187,21 @@ out:
 int rf_object_add(struct rf_class *class, unsigned long address)
 {
 	return add(class, address, 0, 0);
+}
+
+/* An object that was given twice may have left its slot and still be here. Passes on the result. */
+unsigned long rf_lend_again(struct rf_class *class, unsigned long address, unsigned long result)
+{
+	struct hlist_bl_head *bucket;
+	struct rf_object *object;
+	unsigned long flags;
+
+	bucket = lock_bucket(address, &flags);
+	object = lookup(bucket, class, address);
+	if (object)
+		lend_all(object);
+	unlock_bucket(bucket, flags);
+	return result;
 }
 
 void rf_give(struct rf_class *class, unsigned long address, unsigned long start,
@@ -212,13 +238,18 @@ static __always_inline long take_away(struct rf_class *class, unsigned long addr
 	struct hlist_bl_head *bucket;
 	struct rf_object *object;
 	unsigned long flags;
-	long result;
+	long result = -ENOENT;
 
+	if (unlikely(class->brief)) {
+		result = rf_brief_remove(class, address, busy);
+		if (result == -EBUSY || (result >= 0 && how != WHOLLY))
+			return result;
+	}
 	bucket = lock_bucket(address, &flags);
 	object = lookup(bucket, class, address);
-	result = object ? object->size : -ENOENT;
 	if (unlikely(!object))
 		goto out;
+	result = object->size;
 	if (how == ONCE && unlikely(object->count > 1)) {
 		object->count--;
 		goto out;
@@ -231,6 +262,7 @@ static __always_inline long take_away(struct rf_class *class, unsigned long addr
 	class = object->class;
 	__hlist_bl_del(&object->link);
 	uncache(class, address);
+	count_displaced(object, -1);
 	if (unlikely(object->cached || object->list.next))
 		detach_rare(object);
 	unlend(class, address);
@@ -292,7 +324,7 @@ unsigned long rf_drop(struct rf_class *class, unsigned long address)
 }
 EXPORT_SYMBOL(rf_drop);
 
-static long measure(struct rf_class *class, unsigned long address)
+static noinline long measure(struct rf_class *class, unsigned long address)
 {
 	struct hlist_bl_head *bucket;
 	struct rf_object *object;
@@ -308,31 +340,39 @@ static long measure(struct rf_class *class, unsigned long address)
 		WRITE_ONCE(*cache_slot(class, address), address);
 	}
 	unlock_bucket(bucket, flags);
-	return size;
+	return size < 0 && class->brief ? rf_brief_measure(class, address) : size;
+}
+
+static __always_inline bool in_slot(const struct rf_class *class, unsigned long address)
+{
+	/* The slot's range was written first. */
+	return class->brief && smp_load_acquire(&rf_brief_slot(class, address)->address) == address;
 }
 
 unsigned long rf_holds(struct rf_class *class, unsigned long address)
 {
-	return READ_ONCE(*cache_slot(class, address)) == address || measure(class, address) >= 0;
+	return in_slot(class, address) || READ_ONCE(*cache_slot(class, address)) == address ||
+	       measure(class, address) >= 0;
 }
 EXPORT_SYMBOL(rf_holds);
 
 void rf_hold(struct rf_class *class, unsigned long address)
 {
-	if (measure(class, address) < 0)
+	if (!rf_holds(class, address))
 		not_held(class, address);
 }
 EXPORT_SYMBOL(rf_hold);
 
 unsigned long rf_extent(struct rf_class *class, unsigned long address)
 {
+	if (in_slot(class, address))
+		return READ_ONCE(rf_brief_slot(class, address)->size);
 	return max(measure(class, address), 0L);
 }
 EXPORT_SYMBOL(rf_extent);
 
-/* Goes through the buckets from *cursor until an object matches. */
-bool rf_object_find(unsigned long *cursor,
-		    bool (*match)(const struct rf_object *object, void *data), void *data)
+/* Goes through the buckets from *cursor, and then the brief objects, until one matches. */
+bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data)
 {
 	for (; *cursor < 1UL << bucket_bits; ++*cursor) {
 		struct hlist_bl_head *bucket = &buckets[*cursor];
@@ -352,7 +392,7 @@ bool rf_object_find(unsigned long *cursor,
 		if (found)
 			return true;
 	}
-	return false;
+	return rf_brief_find(match, data);
 }
 
 int rf_objects_init(void)

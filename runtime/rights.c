@@ -6,6 +6,7 @@
  */
 #include "shadow.h"
 
+#include <linux/unaligned.h>
 #include <linux/xarray.h>
 
 /* 0xfd and 0xfe stand for tags in a module that is not loaded, and match nothing. */

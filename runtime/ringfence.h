@@ -43,6 +43,7 @@ struct rf_domain {
 	/* Sets of domains, itself included: its dependencies; those and its dependants. */
 	u64 needs, kin;
 	bool stopped;
+	struct work_struct drain;
 	raw_spinlock_t lock;
 	/* Objects with hooks or with vmalloc memory, newest first. */
 	struct list_head listed;
@@ -67,6 +68,8 @@ struct rf_object {
 	unsigned int count;
 	struct list_head list;
 };
+
+typedef bool (*rf_match_t)(const struct rf_object *object, void *data);
 
 enum rf_kind { RF_STORE, RF_CALL, RF_CONTRACT, RF_PORT, RF_TRAP, RF_STATE };
 
@@ -140,8 +143,22 @@ unsigned long rf_owned_run(struct rf_domain *domain, unsigned long start, unsign
 int rf_objects_init(void);
 void rf_objects_exit(void);
 int rf_object_add(struct rf_class *class, unsigned long address);
-bool rf_object_find(unsigned long *cursor,
-		    bool (*match)(const struct rf_object *object, void *data), void *data);
+unsigned long rf_lend_again(struct rf_class *class, unsigned long address, unsigned long result);
+bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data);
+
+/* brief.c; gates call the first two in place of rf_give() and rf_take() */
+void rf_give_brief(struct rf_class *class, unsigned long address, unsigned long start,
+		   unsigned long size);
+unsigned long rf_take_brief(struct rf_class *class, unsigned long address);
+long rf_brief_measure(struct rf_class *class, unsigned long address);
+long rf_brief_remove(struct rf_class *class, unsigned long address, struct rf_span *busy);
+bool rf_brief_find(rf_match_t match, void *data);
+int rf_brief_join(struct rf_class *class);
+
+static inline struct rf_brief *rf_brief_slot(const struct rf_class *class, unsigned long address)
+{
+	return class->brief + ((u32)address * RF_CACHE_FACTOR >> RF_BRIEF_SHIFT);
+}
 
 /* class.c */
 int rf_classes_join(struct rf_domain *domain);
@@ -150,6 +167,10 @@ bool rf_lend_fields(const struct rf_class *class, unsigned int party, unsigned l
 void rf_objects_stop(struct rf_domain *domain);
 void rf_objects_undo(struct rf_domain *domain);
 void rf_objects_forget(struct rf_domain *domain);
+
+/* drain.c */
+void rf_drain(struct work_struct *work);
+void rf_drain_soon(struct rf_domain *domain);
 
 /* seal.c */
 #define RF_SEAL_FILTER 4096
@@ -161,12 +182,11 @@ bool rf_freeze_span(unsigned long start, unsigned long size);
 
 static inline bool rf_may_be_sealed(unsigned long start, unsigned long size)
 {
-	unsigned long page = start >> PAGE_SHIFT;
+	unsigned long end = start + size;
 
-	do {
-		if (READ_ONCE(rf_seal_filter[page % RF_SEAL_FILTER]))
+	for (; start < end; start = (start | ~PAGE_MASK) + 1)
+		if (READ_ONCE(rf_seal_filter[(start >> PAGE_SHIFT) % RF_SEAL_FILTER]))
 			return true;
-	} while (++page <= (start + size - 1) >> PAGE_SHIFT);
 	return false;
 }
 

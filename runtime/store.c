@@ -3,6 +3,10 @@
 #include "ringfence.h"
 
 #include <linux/overflow.h>
+#include <linux/unaligned.h>
+
+/* Past this, the general search is the faster. */
+#define SHORT 768
 
 /* What the shadow allows, looked at afresh: this CPU may not know that a page was backed. */
 static unsigned long fresh_run(struct rf_domain *domain, unsigned long start, unsigned long size)
@@ -67,18 +71,43 @@ unsigned long rf_owned_run(struct rf_domain *domain, unsigned long start, unsign
 static noinline void check_exactly(struct rf_domain *domain, enum rf_kind kind,
 				   unsigned long start, unsigned long size)
 {
-	unsigned long run = rf_writable_run(domain, rf_frame(), start, size);
+	unsigned long run = rf_rights_run(domain, start, size);
 
+	if (run < size)
+		run += rf_writable_run(domain, rf_frame(), start + run, size - run);
 	if (run < size)
 		rf_violation(domain, kind, start + run, size - run,
 			     "write of %lu byte%s to memory that the module may not write", size,
 			     size == 1 ? "" : "s");
 }
 
+/* Whether every granule of a short range is wholly the domain's, or wholly its group's. */
+static __always_inline bool is_plain(const struct rf_domain *domain, unsigned long start,
+				     unsigned long size)
+{
+	const u64 *at = (const u64 *)rf_shadow(start);
+	long bits = ((start % 8 + size - 1) | 7) + 1;
+	u64 word = domain->own_word, other;
+
+	if (unlikely(start < rf_shadow_floor || size - 1 >= SHORT))
+		return false;
+	other = get_unaligned(at) ^ word;
+	if (unlikely((u8)other)) {
+		word = domain->group_word;
+		other = get_unaligned(at) ^ word;
+	}
+	for (; bits > 64; bits -= 64) {
+		if (other)
+			return false;
+		other = get_unaligned(++at) ^ word;
+	}
+	return !(other << (64 - bits));
+}
+
 static __always_inline void check(struct rf_domain *domain, enum rf_kind kind,
 				  unsigned long start, unsigned long size)
 {
-	if (unlikely(rf_rights_run(domain, start, size) < size))
+	if (unlikely(!is_plain(domain, start, size)))
 		check_exactly(domain, kind, start, size);
 }
 

@@ -140,6 +140,7 @@ static __printf(5, 0) void stop(struct rf_domain *domain, enum rf_kind kind,
 		return;
 	note(domain, kind, address, size, fmt, args);
 	rf_objects_stop(domain);
+	rf_drain_soon(domain);
 }
 
 void rf_violation(struct rf_domain *domain, enum rf_kind kind, unsigned long address,

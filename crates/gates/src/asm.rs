@@ -17,7 +17,6 @@ pub enum Condition {
     NotBelow = 0x83,
     Zero = 0x84,
     NotZero = 0x85,
-    NotNegative = 0x89,
     Less = 0x8c,
     NotLess = 0x8d,
 }

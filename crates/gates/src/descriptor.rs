@@ -189,6 +189,7 @@ impl Linker<'_> {
                     "valid" => rf_class::VALID,
                     "idle" => rf_class::IDLE,
                     "stop" => rf_class::STOP,
+                    "drain" => rf_class::DRAIN,
                     _ => rf_class::UNDO,
                 };
                 self.gate(at + field, *procedure);

@@ -1,14 +1,14 @@
 //! The gates: one for each way out of the module, and one for each kind of way in.
 
 use iced_x86::{Code, Register, Register::*};
-use ringfence_policy::ir::{Callee, Operand, Procedure};
+use ringfence_policy::ir::{Callee, Procedure};
 
 use crate::Error;
 use crate::abi::{self, rf_frame, rf_gate, rf_module, rf_slot};
 use crate::asm::{Condition, Label, Memory, import};
 use crate::data::Address;
 use crate::linker::{Linker, state};
-use crate::procedure::{ARGUMENTS, Locals};
+use crate::steps::Locals;
 
 const CALLEE_SAVED: [Register; abi::RF_SAVED_REGISTERS as usize] = [RBX, RBP, R12, R13, R14, R15];
 const INTERRUPTS_ENABLED: i32 = 1 << 9;
@@ -42,59 +42,6 @@ impl Linker<'_> {
         self.asm.load(R11, state(rf_module::COUNTS));
         let counter = Memory::at(R11, 8 * number as i64).per_cpu();
         self.asm.m(Code::Inc_rm64, counter);
-    }
-
-    /// Copies the stack arguments, so that what is checked is what is passed, and keeps
-    /// those arguments that the contract needs later.
-    fn take_arguments(&mut self, procedure: &Procedure, locals: &Locals) {
-        for word in (0..procedure.words).rev() {
-            let (asm, home) = (&mut self.asm, locals.home(&Operand::Argument(word)));
-            let passed = asm.below(-8 * (i64::from(word) - 5));
-            match (ARGUMENTS.get(word as usize), home) {
-                (Some(&register), Some(home)) => asm.store(asm.below(home), register),
-                (Some(_), _) => {}
-                (_, Some(home)) => {
-                    asm.load(RAX, passed);
-                    asm.store(asm.below(home), RAX);
-                    asm.push(&[RAX]);
-                }
-                _ => {
-                    asm.m(Code::Push_rm64, passed);
-                    asm.grew(8);
-                }
-            }
-        }
-    }
-
-    /// Writes `before`, the call, and `after`. The result is in %rax at `done`.
-    fn cross(
-        &mut self,
-        procedure: &Procedure,
-        locals: &mut Locals,
-        done: Label,
-        call: impl FnOnce(&mut Self),
-    ) -> Result<(), Error> {
-        self.take_arguments(procedure, locals);
-        self.write_steps(locals, &procedure.before, done)?;
-        if !procedure.hook {
-            for (word, register) in (0..procedure.words).zip(ARGUMENTS) {
-                match locals.home(&Operand::Argument(word)) {
-                    Some(home) if !locals.in_registers => {
-                        self.asm.load(register, self.asm.below(home));
-                    }
-                    _ => {}
-                }
-            }
-            call(self);
-        }
-        locals.in_registers = false;
-        if let Some(home) = locals.home(&Operand::Result) {
-            self.asm.store(self.asm.below(home), RAX);
-            self.write_steps(locals, &procedure.after, done)?;
-            self.asm.load(RAX, self.asm.below(home));
-        }
-        self.asm.place(done);
-        Ok(())
     }
 
     fn call_out(&mut self, callee: &Callee, target: Memory) {
@@ -141,10 +88,10 @@ impl Linker<'_> {
         if *callee == Callee::Indirect {
             self.asm.push(&[R10]);
         }
-        let (taken, done) = (self.asm.depth() as i64, self.asm.label());
+        let taken = self.asm.depth() as i64;
         let mut locals = Locals::new(self, procedure, taken);
-        self.asm.reserve(locals.size - taken);
-        self.cross(procedure, &mut locals, done, |linker| {
+        self.asm.reserve(locals.size() - taken);
+        self.cross(&mut locals, |linker| {
             linker.call_out(callee, linker.asm.below(8));
         })?;
         self.asm.reserve(-(self.asm.depth() as i64));
@@ -214,7 +161,7 @@ impl Linker<'_> {
 
     pub fn write_entry_gate(&mut self, number: usize) -> Result<(), Error> {
         let (name, procedure) = &self.policy.procedures[number];
-        let [done, leave, unbalanced, landing, failed] = [(); 5].map(|()| self.asm.label());
+        let [leave, unbalanced, landing, stopped] = [(); 4].map(|()| self.asm.label());
         let record = self.data.allocate(rf_gate::SIZEOF);
         self.data
             .pointer(record + rf_gate::MODULE, Address::Data(0));
@@ -227,7 +174,7 @@ impl Linker<'_> {
         self.asm.place(self.entry_gates[number]);
         let start = self.asm.here();
         self.asm.bare(Code::Endbr64);
-        self.asm.reserve(locals.size);
+        self.asm.reserve(locals.size());
         if !procedure.hook {
             self.asm.store(self.frame(rf_frame::SLOT), R10);
             self.asm.load(RAX, Memory::at(R10, rf_slot::COUNT as i64));
@@ -235,8 +182,8 @@ impl Linker<'_> {
         }
         self.enter(record);
         // `before` runs for a stopped module too, so that `failure` has one case to handle.
-        self.cross(procedure, &mut locals, done, |linker| {
-            linker.unless_running(Address::Gate(failed));
+        self.cross(&mut locals, |linker| {
+            linker.unless_running(Address::Gate(stopped));
             if !procedure.before.is_empty() {
                 linker.asm.load(R10, linker.frame(rf_frame::SLOT));
             }
@@ -273,9 +220,8 @@ impl Linker<'_> {
         let bottom = Memory::at(RDI, rf_frame::SIZEOF as i64 - depth as i64);
         self.asm.rm(Code::Lea_r64_m, RSP, bottom);
         self.asm.set_depth(depth);
-        self.asm.place(failed);
-        locals.strict = false;
-        self.write_steps(&mut locals, &procedure.failure, leave)?;
+        self.asm.place(stopped);
+        self.write_failure(&mut locals, leave)?;
         self.write_detours(locals);
         let kind = if procedure.hook { "hook" } else { "role" };
         self.asm.name(format!("__rf_{kind}.{name}"), start);

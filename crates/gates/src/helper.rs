@@ -7,7 +7,7 @@ use crate::abi::{self, rf_module, rf_slot};
 use crate::asm::{Condition, Memory, import};
 use crate::data::Address;
 use crate::linker::{Linker, state};
-use crate::procedure::ARGUMENTS;
+use crate::steps::ARGUMENTS;
 
 /// What C may change, besides %r11.
 const SCRATCH: [Register; 8] = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10];
@@ -39,13 +39,7 @@ impl Linker<'_> {
                 self.asm.jump(import("rf_trap"));
             }
             ("keep_rf_hold" | "keep_rf_adopt" | "keep_rf_refuse", 0) => {
-                self.asm.push(&ARGUMENTS);
-                for (to, from) in [(RDI, RAX), (RSI, R11), (RDX, R10)] {
-                    self.asm.copy(to, from);
-                }
-                self.asm.call(import(&kind["keep_".len()..]));
-                self.asm.pop(&ARGUMENTS);
-                self.asm.ret();
+                self.write_keeper(&kind["keep_".len()..]);
             }
             _ => return Err(Error::Malformed(format!("there is no helper {name:?}"))),
         }

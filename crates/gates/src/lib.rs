@@ -11,7 +11,7 @@ mod descriptor;
 mod gate;
 mod helper;
 mod linker;
-mod procedure;
+mod steps;
 mod subject;
 
 /// The runtime's constants, and a module of field offsets for each of its structs.
@@ -57,7 +57,8 @@ pub fn link(checked: &Module, target: &Target, contracts: &Contracts) -> Result<
     subject::check_fit(checked, &btf, &exports)?;
     let (subject, entries) = subject::describe(checked, &exports, &prototypes)?;
     let policy = ringfence_policy::compile(contracts, &btf, &subject).map_err(Error::Policy)?;
-    let output = linker::Linker::new(checked, &btf, &policy, &entries)?.run()?;
+    let kernel = linker::Kernel::new(&btf)?;
+    let output = linker::Linker::new(checked, &btf, &policy, &entries, kernel).run()?;
     Ok(Linked {
         module: append::append(checked, output, &exports)?,
         unavailable: policy.unavailable,

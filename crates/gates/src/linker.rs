@@ -58,23 +58,35 @@ pub fn constant(name: &str) -> Result<u64, Error> {
         .1)
 }
 
+impl Kernel {
+    pub fn new(btf: &Btf) -> Result<Self, Error> {
+        let hot = |field| {
+            let offset = field_offset(btf, "pcpu_hot", field)?;
+            Ok::<_, Error>(Memory::of(Address::Import("pcpu_hot".into(), offset)).per_cpu())
+        };
+        Ok(Kernel {
+            current: hot("current_task")?,
+            preempt_count: hot("preempt_count")?,
+            task_stack: field_offset(btf, "task_struct", "stack")?,
+            task_graph: field_offset(btf, "task_struct", "curr_ret_stack").ok(),
+        })
+    }
+}
+
 impl<'a> Linker<'a> {
     pub fn new(
         module: &'a Module,
         btf: &'a Btf<'a>,
         policy: &'a Policy,
         entries: &'a [Entry],
-    ) -> Result<Self, Error> {
-        let hot = |field| {
-            let offset = field_offset(btf, "pcpu_hot", field)?;
-            Ok::<_, Error>(Memory::of(Address::Import("pcpu_hot".into(), offset)).per_cpu())
-        };
+        kernel: Kernel,
+    ) -> Self {
         let numbers = 0..entries.len();
         let exported = numbers.clone().filter(|&number| entries[number].exported);
         let slots: Vec<_> = numbers.chain(exported).collect();
         let (mut asm, mut data) = (Asm::new(), Data::default());
         data.allocate(rf_module::SIZEOF);
-        Ok(Linker {
+        Linker {
             slot_array: data.allocate(slots.len() as u64 * rf_slot::SIZEOF),
             role_array: data.allocate(policy.roles.len() as u64 * rf_role::SIZEOF),
             import_array: data.allocate(policy.calls.len() as u64 * rf_import::SIZEOF),
@@ -82,12 +94,7 @@ impl<'a> Linker<'a> {
             stubs: asm.label(),
             call_gates: policy.calls.iter().map(|_| asm.label()).collect(),
             entry_gates: policy.procedures.iter().map(|_| asm.label()).collect(),
-            kernel: Kernel {
-                current: hot("current_task")?,
-                preempt_count: hot("preempt_count")?,
-                task_stack: field_offset(btf, "task_struct", "stack")?,
-                task_graph: field_offset(btf, "task_struct", "curr_ret_stack").ok(),
-            },
+            kernel,
             helpers: FxHashMap::default(),
             unwritten: Vec::new(),
             module,
@@ -97,7 +104,7 @@ impl<'a> Linker<'a> {
             slots,
             asm,
             data,
-        })
+        }
     }
 
     pub fn run(mut self) -> Result<Output, Error> {
