@@ -125,7 +125,8 @@ struct rf_class {
 	unsigned long *cache;
 	/* The shadow of the granules from the first lent field to the last. */
 	u8 *pattern;
-	unsigned long pattern_start;
+	/* Where that would lie for an object at address zero. */
+	u8 *pattern_origin;
 	unsigned long pattern_size;
 	/* The shadow of eight granules that are wholly lent. */
 	unsigned long word;

@@ -47,9 +47,10 @@ void rf_give_brief(struct rf_class *class, unsigned long address, unsigned long 
 	slot->start = start;
 	slot->size = size;
 	slot->class = class;
-	if (unlikely(!rf_shadow_try_fill(rf_shadow(start), class->word, size / 8)) ||
-	    unlikely(!rf_shadow_try_copy(rf_shadow(address) + class->pattern_start, class->pattern,
-					 class->pattern_size)))
+	if ((size && unlikely(!rf_shadow_try_fill(rf_shadow(start), class->word, size / 8))) ||
+	    (class->pattern_size && unlikely(!rf_shadow_try_copy(rf_fields_shadow(class, address),
+								 class->pattern,
+								 class->pattern_size))))
 		return give_slowly(class, address, slot);
 	release(slot, address);
 }
@@ -61,8 +62,10 @@ static __always_inline unsigned long vacate(struct rf_class *class, unsigned lon
 {
 	unsigned long size = slot->size;
 
-	rf_shadow_try_fill(rf_shadow(slot->start), 0, size / 8);
-	rf_shadow_try_fill(rf_shadow(address) + class->pattern_start, 0, class->pattern_size);
+	if (size)
+		rf_shadow_try_fill(rf_shadow(slot->start), 0, size / 8);
+	if (class->pattern_size)
+		rf_shadow_try_fill(rf_fields_shadow(class, address), 0, class->pattern_size);
 	release(slot, VACANT);
 	if (unlikely(READ_ONCE(slot->displaced)))
 		return rf_lend_again(class, address, size);
@@ -164,7 +167,7 @@ int rf_brief_join(struct rf_class *class)
 	if (class->pattern_size && !class->pattern)
 		return -ENOSPC;
 	if (library && library->party == class->party && library->brief &&
-	    library->pattern_start == class->pattern_start &&
+	    library->pattern_origin == class->pattern_origin &&
 	    library->pattern_size == class->pattern_size) {
 		class->brief = library->brief;
 		return 0;

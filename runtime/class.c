@@ -31,16 +31,17 @@ bool rf_lend_fields(const struct rf_class *class, unsigned int party, unsigned l
 static void make_pattern(struct rf_class *class)
 {
 	const struct rf_span *last = &class->fields[class->field_count - 1];
+	unsigned long first = class->fields[0].start / 8;
 	u8 *pattern;
 
-	class->pattern_start = class->fields[0].start / 8;
-	class->pattern_size = DIV_ROUND_UP(last->start + last->size, 8) - class->pattern_start;
+	class->pattern_origin = rf_shadow(class->fields[0].start);
+	class->pattern_size = DIV_ROUND_UP(last->start + last->size, 8) - first;
 	pattern = kzalloc(class->pattern_size, GFP_KERNEL);
 	if (!pattern)
 		return;
 	for (const struct rf_span *field = class->fields; field <= last; field++)
 		for (unsigned long at = field->start; at < field->start + field->size; at++)
-			pattern[at / 8 - class->pattern_start] |= BIT(at % 8);
+			pattern[at / 8 - first] |= BIT(at % 8);
 	for (int i = 0; i < class->pattern_size; i++) {
 		if (!pattern[i])
 			continue;

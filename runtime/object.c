@@ -98,7 +98,7 @@ static __always_inline void free_object(struct rf_object *object)
 
 static __always_inline bool lend(const struct rf_class *class, unsigned long address)
 {
-	u8 *shadow = rf_shadow(address) + class->pattern_start;
+	u8 *shadow = rf_fields_shadow(class, address);
 
 	if (!class->pattern_size)
 		return true;
@@ -125,7 +125,7 @@ static __always_inline void unlend(const struct rf_class *class, unsigned long a
 	if (!class->pattern_size)
 		return;
 	if (likely(class->pattern && !(address % 8))) {
-		rf_shadow_fill(rf_shadow(address) + class->pattern_start, 0, class->pattern_size);
+		rf_shadow_fill(rf_fields_shadow(class, address), 0, class->pattern_size);
 		return;
 	}
 	for (int i = 0; i < class->field_count; i++)

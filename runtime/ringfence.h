@@ -182,12 +182,14 @@ bool rf_freeze_span(unsigned long start, unsigned long size);
 
 static inline bool rf_may_be_sealed(unsigned long start, unsigned long size)
 {
-	unsigned long end = start + size;
+	unsigned long page = start >> PAGE_SHIFT, last = (start + size - 1) >> PAGE_SHIFT;
 
-	for (; start < end; start = (start | ~PAGE_MASK) + 1)
-		if (READ_ONCE(rf_seal_filter[(start >> PAGE_SHIFT) % RF_SEAL_FILTER]))
-			return true;
-	return false;
+	if (!size)
+		return false;
+	while (!READ_ONCE(rf_seal_filter[page % RF_SEAL_FILTER]))
+		if (likely(page++ == last))
+			return false;
+	return true;
 }
 
 /* page.c */

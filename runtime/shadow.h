@@ -9,11 +9,16 @@
 
 #define RF_EACH_BYTE 0x0101010101010101ULL
 
+static __always_inline u8 *rf_fields_shadow(const struct rf_class *class, unsigned long address)
+{
+	return class->pattern_origin + (address >> 3);
+}
+
 /* Stores a piece of the pattern, or without one of the word. A fault goes to "unbacked". */
 #define rf_shadow_piece(type, at)						\
-	asm goto("1: mov %1, %0\n" _ASM_EXTABLE(1b, %l[unbacked])		\
+	asm goto("1: mov%z0 %1, %0\n" _ASM_EXTABLE(1b, %l[unbacked])		\
 		 : : "m" (*(type *)(shadow + (at))),				\
-		     "q" ((type)(repeats ? word : *(const type *)(pattern + (at))))	\
+		     "qe" ((type)(repeats ? word : *(const type *)(pattern + (at))))	\
 		 : "memory" : unbacked)
 
 /* False if it met a page that is not backed. */

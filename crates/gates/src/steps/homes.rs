@@ -108,6 +108,8 @@ struct Value {
     sets: Vec<usize>,
     followed: usize,
     wish: Option<Register>,
+    /// It is best computed in the register of this.
+    source: Option<Operand>,
 }
 
 /// Every value that is read from its home, in order of appearance.
@@ -152,7 +154,13 @@ fn values(procedure: &Procedure, flow: &Flow, arguments_last: usize) -> Vec<(Ope
             }
         }
         if let Some(to) = defined(op) {
-            note(&Operand::Variable(to), &|value| value.sets.push(at));
+            note(&Operand::Variable(to), &|value| {
+                value.sets.push(at);
+                match op {
+                    Op::Call(..) => value.wish = value.wish.or(Some(RAX)),
+                    _ => value.source = op.operands().first().copied().cloned(),
+                }
+            });
         }
     }
     values.retain(|(_, value)| !value.uses.is_empty());
@@ -184,7 +192,10 @@ impl Homes {
         for (life, operand, value) in values {
             let passing = !life.crosses_call && !value.sets.is_empty();
             let available = free.iter_mut().filter(|(_, from)| *from <= life.first);
-            let chosen = available.min_by_key(|(register, _)| Some(*register) != value.wish);
+            let source = value.source.and_then(|source| homes.of(&source));
+            let chosen = available.min_by_key(|&&mut (register, _)| {
+                (Some(register) != value.wish, Some(Home::Register(register)) != source)
+            });
             // Unwinding brings back the stack, and no registers.
             let lasting = value.followed >= OFTEN && life.last < failure;
             let home = match (chosen, LASTING.get(homes.borrowed.len())) {

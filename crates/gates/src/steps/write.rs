@@ -260,6 +260,13 @@ impl Steps<'_, '_> {
         let label = |locals: &Locals, number: u32| Address::Gate(locals.labels[number as usize]);
         match *op {
             Op::Extend(to, ref from, width) => {
+                if let (Some(Home::Stack(distance)), Some(value), Width::WORD) =
+                    (self.home(&Operand::Variable(to)), small(from), width)
+                {
+                    let slot = self.linker.asm.below(distance);
+                    self.linker.asm.mi(Code::Mov_rm64_imm32, slot, value);
+                    return Ok(());
+                }
                 let mut value = self.register(from, self.workplace(to))?;
                 if width != Width::WORD {
                     let (code, part) = extension(width, self.workplace(to));

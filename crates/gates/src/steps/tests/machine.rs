@@ -188,7 +188,7 @@ pub fn run(procedure: &Procedure, world: World) -> Trace {
         }
     }
     let mut next = 0;
-    loop {
+    for _ in 0..1 << 16 {
         let at = next;
         let instruction = Decoder::new(64, &asm.bytes[at as usize..], 0).decode();
         next += instruction.len() as u64;
@@ -250,4 +250,5 @@ pub fn run(procedure: &Procedure, world: World) -> Trace {
             _ => next = asm.offset(asm.faults.iter().find(|f| f.0 == at).unwrap().1),
         }
     }
+    panic!("the gate never returns");
 }
