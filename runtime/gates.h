@@ -8,6 +8,9 @@
 
 #include "abi.h"
 
+struct async_domain;
+struct request;
+struct scatterlist;
 struct sk_buff;
 
 /* The slow paths of the checks in a module's code. */
@@ -81,6 +84,16 @@ void rf_unpin_task(struct task_struct *task);
 unsigned long rf_is_wake_function(const void *function);
 unsigned long rf_cpus(void);
 unsigned long rf_header_cloned(const struct sk_buff *skb);
+void rf_put(void *address, unsigned long value, unsigned long size);
+unsigned long rf_stopped(struct rf_domain *domain);
+unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function);
+void rf_end_batch(struct request *first, unsigned long timed);
+struct scatterlist *rf_new_chain(unsigned long count);
+void rf_free_chain(struct scatterlist *list, unsigned long count);
+
+/* Stands in for async_schedule_node_domain(). */
+u64 rf_async_now(void (*function)(void *data, u64 cookie), void *data, int node,
+		 struct async_domain *domain);
 
 /* Stand-ins for imports whose writes depend on a format. */
 __printf(2, 3) int rf_sprintf(char *buffer, const char *fmt, ...);

@@ -2,8 +2,11 @@
 /* What contracts need, and the kernel has only inline. */
 #include "ringfence.h"
 
+#include <linux/blk-mq.h>
+#include <linux/scatterlist.h>
 #include <linux/sched/task.h>
 #include <linux/skbuff.h>
+#include <linux/uaccess.h>
 #include <linux/wait.h>
 
 struct task_struct *rf_current(void)
@@ -41,3 +44,68 @@ unsigned long rf_header_cloned(const struct sk_buff *skb)
 	return skb_header_cloned(skb);
 }
 EXPORT_SYMBOL(rf_header_cloned);
+
+/* Does nothing to read-only memory. */
+void rf_put(void *address, unsigned long value, unsigned long size)
+{
+	if (size == 8)
+		__put_kernel_nofault(address, &value, u64, out);
+	else if (size == 4)
+		__put_kernel_nofault(address, &value, u32, out);
+	else if (size == 2)
+		__put_kernel_nofault(address, &value, u16, out);
+	else
+		__put_kernel_nofault(address, &value, u8, out);
+out:
+	return;
+}
+EXPORT_SYMBOL(rf_put);
+
+unsigned long rf_stopped(struct rf_domain *domain)
+{
+	return !READ_ONCE(domain->desc->running);
+}
+EXPORT_SYMBOL(rf_stopped);
+
+unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function)
+{
+	struct rf_slot *slot;
+
+	return !!rf_stub_owner(BIT_ULL(domain->id), function, &slot);
+}
+EXPORT_SYMBOL(rf_is_ours);
+
+/* The module could change its own batch after the check. It cannot reach this one. */
+void rf_end_batch(struct request *first, unsigned long timed)
+{
+	struct io_comp_batch batch = { .req_list.head = first, .need_ts = timed };
+
+	blk_mq_end_request_batch(&batch);
+}
+EXPORT_SYMBOL(rf_end_batch);
+
+/* A scatter list from the kernel's reserves, none of whose links the module can write. */
+struct scatterlist *rf_new_chain(unsigned long count)
+{
+	struct sg_table table = {};
+
+	return sg_alloc_table_chained(&table, count, NULL, 0) ? NULL : table.sgl;
+}
+EXPORT_SYMBOL(rf_new_chain);
+
+void rf_free_chain(struct scatterlist *list, unsigned long count)
+{
+	struct sg_table table = { .sgl = list, .orig_nents = count };
+
+	sg_free_table_chained(&table, 0);
+}
+EXPORT_SYMBOL(rf_free_chain);
+
+/* As the kernel does when it is short of memory. It then keeps no pointer to the domain. */
+u64 rf_async_now(void (*function)(void *data, u64 cookie), void *data, int node,
+		 struct async_domain *domain)
+{
+	function(data, 0);
+	return 0;
+}
+EXPORT_SYMBOL(rf_async_now);

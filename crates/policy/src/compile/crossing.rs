@@ -1,12 +1,12 @@
 //! Compiles one crossing or hook, and applies the default rules to its parameters.
 
-use ringfence_kmod::btf::{Type, TypeId};
+use ringfence_kmod::btf::{Btf, Type, TypeId};
 
 use super::Compiler;
 use super::expression::{Shape, Value};
 use super::statement::Body;
 use crate::contracts::Space;
-use crate::ir::{Op, Operand, Procedure};
+use crate::ir::{Op, Operand, Procedure, Width};
 use crate::syntax::{Block, Crossing, Item};
 use crate::{Error, Position};
 
@@ -15,6 +15,11 @@ const REGISTERS: u32 = 6;
 const VARIADIC_WORDS: u32 = 24;
 const OPAQUE_WORDS: u32 = 6;
 const EIO: i64 = 5;
+/// A loan is under 4 GiB.
+const LENGTH: Width = Width {
+    bytes: 4,
+    signed: false,
+};
 
 pub const NONE: &Crossing = &Crossing {
     names: Vec::new(),
@@ -38,8 +43,15 @@ pub enum Kind {
     Peer,
 }
 
+/// Whether a pointer is to bytes, and the next parameter can say how many.
+fn is_buffer(btf: &Btf, target: TypeId, next: Option<&TypeId>) -> bool {
+    let bytes = target == 0 || matches!(btf.get(target), Type::Int { size: 1, .. });
+    let counted = next.is_some_and(|&ty| matches!(btf.get(ty), Type::Int { size: 4 | 8, .. }));
+    bytes && counted && !btf.is_const(target)
+}
+
 /// Passes on whatever arguments there may be.
-fn opaque() -> Procedure {
+pub fn opaque() -> Procedure {
     Procedure {
         words: REGISTERS + OPAQUE_WORDS,
         ..Procedure::default()
@@ -118,6 +130,15 @@ impl<'a> Compiler<'a> {
             value.trusted = kind == Kind::Entry;
             match (crossing.parameters.get(index), value.shape) {
                 (Some(&name), _) if name != "_" => body.bind(name, value),
+                (_, Shape::Pointer(target))
+                    if kind == Kind::Peer && is_buffer(btf, target, params.get(index + 1)) =>
+                {
+                    let length = Operand::Argument(base + *next);
+                    let size = body.variable();
+                    body.emit(Op::Extend(size, length, LENGTH));
+                    let size = Value::new(Operand::Variable(size), Shape::Unsigned);
+                    body.apply("borrow", None, vec![value, size])?;
+                }
                 (_, Shape::Pointer(target)) if crossing.unavailable.is_none() => {
                     if !body.default_rule(kind, value, target)? {
                         let number = index + 1;

@@ -79,12 +79,7 @@ pub fn compile<'a>(
         }
     }
     for name in &subject.peer_calls {
-        compiler.policy.calls.push(Call {
-            name: name.to_string(),
-            callee: Callee::Peer,
-            preserving: false,
-            procedure: Procedure::default(),
-        });
+        compiler.peer_call(name);
     }
     for (at, item) in &contracts.items {
         let used = files.contains(at.file);
@@ -160,6 +155,28 @@ impl<'a> Compiler<'a> {
             procedure,
         });
         Ok(self.policy.calls.len() - 1)
+    }
+
+    fn peer_call(&mut self, name: &str) {
+        let mut push = |name: &str, callee, procedure| {
+            let calls = &mut self.policy.calls;
+            if calls.iter().all(|known| known.name != name) {
+                calls.push(Call {
+                    name: name.into(),
+                    callee,
+                    preserving: false,
+                    procedure,
+                });
+            }
+        };
+        // A tracepoint's trampoline has no gate, so its iterator is called instead. Listing
+        // that as a peer has the runtime check that its module is confined.
+        let mut peer = name.to_string();
+        if let Some(tracepoint) = name.strip_prefix("__SCT__tp_func_") {
+            peer = format!("__traceiter_{tracepoint}");
+            push(name, Callee::Kernel(peer.clone()), crossing::opaque());
+        }
+        push(&peer, Callee::Peer, Procedure::default());
     }
 
     /// The gate for a kernel function that the module finds in a kernel object.

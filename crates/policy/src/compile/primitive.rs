@@ -55,6 +55,12 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("is_wake_function", First::Nothing, 1, false),
     ("header_cloned", First::Nothing, 1, false),
     ("cpus", First::Nothing, 0, false),
+    ("put", First::Nothing, 3, false),
+    ("stopped", First::Domain, 0, false),
+    ("is_ours", First::Domain, 1, false),
+    ("end_batch", First::Nothing, 2, false),
+    ("new_chain", First::Nothing, 1, false),
+    ("free_chain", First::Nothing, 2, false),
 ];
 
 /// `a.b.c`, if that is all the expression is.
@@ -187,6 +193,11 @@ impl<'a> Body<'_, 'a> {
         let mut operands: Vec<_> = values.into_iter().map(|value| value.operand).collect();
         match (first, &operands[..], pointer.shape) {
             (First::Range, [_], Shape::Pointer(target)) if btf.size(target) > 0 => {
+                operands.push(Operand::Number(btf.size(target) as i64));
+            }
+            (_, [_, _], Shape::Pointer(target))
+                if name == "put" && [1, 2, 4, 8].contains(&btf.size(target)) =>
+            {
                 operands.push(Operand::Number(btf.size(target) as i64));
             }
             (First::Class, [_], _) => operands.resize(count, Operand::Number(0)),
