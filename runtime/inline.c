@@ -67,6 +67,12 @@ unsigned long rf_stopped(struct rf_domain *domain)
 }
 EXPORT_SYMBOL(rf_stopped);
 
+void rf_await_drain(struct rf_domain *domain)
+{
+	flush_work(&domain->drain);
+}
+EXPORT_SYMBOL(rf_await_drain);
+
 unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function)
 {
 	struct rf_slot *slot;

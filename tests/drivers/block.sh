@@ -44,9 +44,21 @@ describe() {
 	esac
 }
 
+# Switches on the driver's trace events, resets the controller, and reads through both.
+trace_a_reset() {
+	trace=/sys/kernel/tracing
+	[ -e $trace/events ] || mount -t tracefs tracefs $trace
+	echo 1 >$trace/events/nvme/enable
+	echo 1 >"/sys/block/$disk/device/reset_controller"
+	dd if="/dev/$disk" of=/dev/null bs=4096 count=1 iflag=direct status=none
+	echo 0 >$trace/events/nvme/enable
+	grep -oE 'nvme_(setup_cmd|sq|complete_rq):|nvme_cmd_read' $trace/trace | sort -u
+}
+
 write_disk $MIB
 check_disk 65536
 describe
+[ "$driver" != nvme ] || trace_a_reset
 
 # Down and up: the driver lets go of the device, and takes it again.
 bus=$(echo "/sys/module/$driver/drivers"/*)
@@ -57,6 +69,7 @@ echo "$device" >"$bus/bind"
 size=2
 expected=$(head -c $((size * MIB)) /tmp/sent | checksum)
 check_disk 4096
+echo mq-deadline >"/sys/block/$disk/queue/scheduler"
 write_disk 4096
 describe
 
@@ -64,6 +77,7 @@ reload "$driver"
 check_disk 16384
 show blkdiscard --force --zeroout --length $MIB "/dev/$disk"
 cmp -n $MIB "/dev/$disk" /dev/zero
+show blkdiscard --force --length $MIB "/dev/$disk"
 describe
 
 show_messages "${driver}[0-9]*|$disk"

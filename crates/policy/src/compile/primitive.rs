@@ -57,6 +57,7 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("cpus", First::Nothing, 0, false),
     ("put", First::Nothing, 3, false),
     ("stopped", First::Domain, 0, false),
+    ("await_drain", First::Domain, 0, false),
     ("is_ours", First::Domain, 1, false),
     ("end_batch", First::Nothing, 2, false),
     ("new_chain", First::Nothing, 1, false),

@@ -68,10 +68,10 @@ impl<'a> Tokens<'a> {
             if self.eat("lend") {
                 object.lent.extend(self.list(Self::path)?);
                 self.expect(";")?;
-            } else if ["valid", "idle", "stop", "undo"].contains(&self.peek()) {
+            } else if ["valid", "idle", "stop", "drain", "undo"].contains(&self.peek()) {
                 object.hooks.push((self.take(), self.block()?));
             } else {
-                return Err(self.expected("lend, valid, idle, stop or undo"));
+                return Err(self.expected("lend, valid, idle, stop, drain or undo"));
             }
         }
         Ok(object)
