@@ -4,7 +4,7 @@
 
 struct search {
 	struct rf_class *class;
-	unsigned long address;
+	unsigned long address, detail;
 };
 
 static bool is_of_class(const struct rf_object *object, void *data)
@@ -12,6 +12,7 @@ static bool is_of_class(const struct rf_object *object, void *data)
 	struct search *search = data;
 
 	search->address = object->address;
+	search->detail = object->start;
 	return object->class == search->class;
 }
 
@@ -22,7 +23,7 @@ static void drain_class(struct rf_class *class)
 
 	while (rf_object_find(&cursor, is_of_class, &search)) {
 		if (rf_drop(class, search.address))
-			class->drain(search.address, 0);
+			class->drain(search.address, search.detail);
 		cond_resched();
 	}
 }
