@@ -4,7 +4,6 @@ use ringfence_kmod::{Export, Module, Place, Reloc, Section, Symbol, elf};
 use rustc_hash::FxHashMap;
 
 use crate::Error;
-use crate::abi::rf_module;
 use crate::asm::Asm;
 use crate::data::Address;
 use crate::linker::Output;
@@ -213,20 +212,9 @@ pub fn append(
     for (name, start, end) in &asm.functions {
         out.define(name, elf::STT_FUNC, out.gates, *start, end - start);
     }
-    out.define(
-        "__rf_shadow",
-        elf::STT_OBJECT,
-        out.data,
-        rf_module::SHADOW,
-        8,
-    );
-    out.define(
-        "__rf_descriptor",
-        elf::STT_OBJECT,
-        out.data,
-        0,
-        rf_module::SIZEOF,
-    );
+    for (name, offset, size) in crate::linker::VARIABLES {
+        out.define(name, elf::STT_OBJECT, out.data, offset, size);
+    }
     match out
         .undefined
         .keys()

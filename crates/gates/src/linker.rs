@@ -9,6 +9,13 @@ use crate::asm::{Asm, Label, Memory};
 use crate::data::{Address, Data};
 use crate::{Error, subject::Entry};
 
+/// The parts of the descriptor that have symbols: name, offset and size.
+pub const VARIABLES: [(&str, u64, u64); 3] = [
+    ("__rf_shadow", rf_module::SHADOW, 8),
+    ("__rf_runs", rf_module::RUNS, abi::RF_RUNS),
+    ("__rf_descriptor", 0, rf_module::SIZEOF),
+];
+
 pub struct Linker<'a> {
     pub module: &'a Module,
     pub btf: &'a Btf<'a>,
@@ -119,7 +126,8 @@ impl<'a> Linker<'a> {
             // Gates and stubs have a dot in their names.
             let name = &symbol.name;
             let is_helper = name.starts_with("__rf_") && !name.contains('.');
-            if is_helper && symbol.place == Place::Undefined && name != "__rf_shadow" {
+            let is_variable = VARIABLES.iter().any(|variable| variable.0 == name);
+            if is_helper && symbol.place == Place::Undefined && !is_variable {
                 self.helper(name);
             }
         }

@@ -23,6 +23,10 @@ const RELOAD_R11: &[u8] = &[0x4c, 0x8b, 0x1c, 0x24];
 const SHIFT: &[u8] = &[0x49, 0xc1, 0xeb, 0x03];
 /// `add 0(%rip), %r11`, to be relocated.
 const ADD_SHADOW: &[u8] = &[0x4c, 0x03, 0x1d, 0, 0, 0, 0];
+/// `movzbl (%r11), %r11d`
+const LOAD_CODE: &[u8] = &[0x45, 0x0f, 0xb6, 0x1b];
+/// `cmpb $SIZE, 0(,%r11,8)`, to be relocated, and without its size.
+const COMPARE_RUN: &[u8] = &[0x42, 0x80, 0x3c, 0xdd, 0, 0, 0, 0];
 /// `lea 8(%rsp), %rsp`
 const DROP: &[u8] = &[0x48, 0x8d, 0x64, 0x24, 0x08];
 /// `movzwl %dx, %r11d`
@@ -292,8 +296,14 @@ impl Parser<'_> {
         keeps_r11: bool,
     ) -> Option<u64> {
         let (code, back, mut exact) = (self.code, core + 5, slow);
-        if compare(code, slow, GROUP) == Some(width) {
-            exact += 2;
+        let has_group = compare(code, slow, GROUP) == Some(width);
+        exact += 2 * usize::from(has_group);
+        let mut vouched = u64::MAX;
+        if code.bytes(exact + 2) == LOAD_CODE {
+            vouched = self.one_granule(exact, start, back)?;
+            exact += 5;
+        }
+        if has_group {
             let may_fault = self.sites.fixups.contains_key(&slow);
             if self.jump(slow + 1, Mnemonic::Je)? != back
                 || (may_fault && self.take_fixup(slow)? != exact)
@@ -323,7 +333,25 @@ impl Parser<'_> {
             index += 2;
         }
         (slow..=index).try_for_each(|index| self.claim(index, self.pushed))?;
-        Some(checked)
+        Some(checked & vouched)
+    }
+
+    /// The bytes from `start` that `test; jne; movzbl; cmpb; jae` vouches for.
+    fn one_granule(&self, first: usize, start: Address, back: usize) -> Option<u64> {
+        let (code, base) = (self.code, start.base);
+        let (&[0x40 | 0x41, 0xf6, 0xc0..=0xc7, 7], Some((&size @ 1..=8, COMPARE_RUN))) =
+            (code.bytes(first), code.bytes(first + 3).split_last())
+        else {
+            return None;
+        };
+        let byte = start.past(Address::at(base))?.rem_euclid(8);
+        let runs = Address::of(&code.insns[first + 3])?;
+        let is_sound = code.insns[first].raw.op0_register().full_register() == base
+            && base != Register::R11
+            && (runs.symbol, runs.offset) == (Some(Base::Runs), byte)
+            && self.jump(first + 1, Mnemonic::Jne)? == first + 5
+            && self.jump(first + 4, Mnemonic::Jae)? == back;
+        is_sound.then_some((1 << size) - 1)
     }
 
     fn tagging(&mut self, retry: usize, end: usize, address: Address) -> Option<()> {

@@ -33,6 +33,7 @@ pub enum Base {
     Export(u32),
     Trap,
     Shadow,
+    Runs,
     FrameFault,
     /// With its size in bytes.
     Helper(Helper, u8),
@@ -265,6 +266,7 @@ fn import(name: &str, index: u32, entries: usize) -> Option<Base> {
             "icall" => Some(Base::IndirectCall),
             "trap" => Some(Base::Trap),
             "shadow" => Some(Base::Shadow),
+            "runs" => Some(Base::Runs),
             "frame_fault" => Some(Base::FrameFault),
             _ => helper(name),
         },

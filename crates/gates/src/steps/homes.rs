@@ -194,7 +194,10 @@ impl Homes {
             let available = free.iter_mut().filter(|(_, from)| *from <= life.first);
             let source = value.source.and_then(|source| homes.of(&source));
             let chosen = available.min_by_key(|&&mut (register, _)| {
-                (Some(register) != value.wish, Some(Home::Register(register)) != source)
+                (
+                    Some(register) != value.wish,
+                    Some(Home::Register(register)) != source,
+                )
             });
             // Unwinding brings back the stack, and no registers.
             let lasting = value.followed >= OFTEN && life.last < failure;

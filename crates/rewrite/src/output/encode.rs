@@ -19,6 +19,7 @@ pub const POP_R11: [u8; 2] = [0x41, 0x5b];
 pub const DROP_WORD: [u8; 5] = [0x48, 0x8d, 0x64, 0x24, 0x08];
 /// `movzwl %dx, %r11d`.
 pub const PORT_FROM_DX: [u8; 4] = [0x44, 0x0f, 0xb7, 0xda];
+pub const IF_NOT_BELOW: Branch = Branch::If(3);
 pub const IF_EQUAL: Branch = Branch::If(4);
 pub const IF_NOT_EQUAL: Branch = Branch::If(5);
 
@@ -100,6 +101,20 @@ impl Assembler {
         self.put(&[0x49, 0xc1, 0xeb, 0x03, 0x4c, 0x03, 0x1d, 0, 0, 0, 0]);
         let shadow = Referent::Named("__rf_shadow".into());
         self.refer(4, elf::R_X86_64_PC32, shadow, -4);
+    }
+
+    /// `test $7, REGISTER`, on its low byte.
+    pub fn test_alignment(&mut self, register: Register) {
+        let number = register.number() as u8;
+        self.put(&[0x40 | number >> 3, 0xf6, 0xc0 | number & 7, 7]);
+    }
+
+    /// `movzbl (%r11), %r11d; cmpb $SIZE, __rf_runs+BYTE(,%r11,8)`.
+    pub fn compare_run(&mut self, byte: i64, size: u8) {
+        self.put(&[0x45, 0x0f, 0xb6, 0x1b, 0x42, 0x80, 0x3c, 0xdd, 0, 0, 0, 0]);
+        let runs = Referent::Named("__rf_runs".into());
+        self.refer(4, elf::R_X86_64_32S, runs, byte);
+        self.put(&[size]);
     }
 
     /// Compares or sets `width` bytes at `offset(%r11)`, each to `byte`. Returns

@@ -7,7 +7,8 @@ use iced_x86::{OpKind, Register};
 use super::assembler::{Branch, Label};
 use super::code::Emitter;
 use super::encode::{
-    DROP_WORD, IF_EQUAL, IF_NOT_EQUAL, Load, POP_R11, POPF, PORT_FROM_DX, PUSHF, ShadowOp,
+    DROP_WORD, IF_EQUAL, IF_NOT_BELOW, IF_NOT_EQUAL, Load, POP_R11, POPF, PORT_FROM_DX, PUSHF,
+    ShadowOp,
 };
 use crate::Class;
 use crate::analysis::{Frame, Guard, Operand};
@@ -38,6 +39,8 @@ pub struct SlowPath<'a> {
 enum Work<'a> {
     Stores {
         exact: Label,
+        start: Operand,
+        span: u8,
         width: u8,
         stores: &'a [(NodeId, Store)],
     },
@@ -119,6 +122,8 @@ impl<'a> Emitter<'a> {
             }
             Work::Stores {
                 exact,
+                start,
+                span,
                 width,
                 stores,
             } => {
@@ -127,6 +132,7 @@ impl<'a> Emitter<'a> {
                     self.tagged_op(ShadowOp::Compare, 0, width, Tag::Group);
                     self.asm.branch(IF_EQUAL, path.resume);
                 }
+                self.one_granule(start, span, exact, path.resume);
                 self.asm.bind(exact);
                 for &(id, store) in stores {
                     let address = Operand::of(&self.program.nodes[id]);
@@ -138,6 +144,22 @@ impl<'a> Emitter<'a> {
             }
         }
         self.asm.branch(Branch::Jump, path.resume);
+    }
+
+    /// A lent field, or the end of an object, seldom has a neighbour that is wholly the
+    /// module's. If the base is aligned, which bytes of the granule are meant is known here.
+    fn one_granule(&mut self, start: Operand, span: u8, exact: Label, resume: Label) {
+        let byte = start.displacement.rem_euclid(GRANULE.into());
+        let is_simple = start.base.is_gpr64()
+            && start.base != Register::R11
+            && start.index == Register::None
+            && start.field.is_none();
+        if is_simple && byte + i64::from(span) <= GRANULE.into() {
+            self.asm.test_alignment(start.base);
+            self.asm.branch(IF_NOT_EQUAL, exact);
+            self.asm.compare_run(byte, span);
+            self.asm.branch(IF_NOT_BELOW, resume);
+        }
     }
 
     fn fast_path(&mut self, start: Operand, span: u8, stores: &'a [(NodeId, Store)]) {
@@ -152,6 +174,8 @@ impl<'a> Emitter<'a> {
         let back = self.asm.here();
         let work = Work::Stores {
             exact,
+            start,
+            span,
             width,
             stores,
         };

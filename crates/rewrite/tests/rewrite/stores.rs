@@ -15,7 +15,8 @@ fn a_store_gets_a_five_instruction_check() {
     assert_eq!(
         out.listing("f"),
         "lea 8(%rdi),%r11; shr $3,%r11; add __rf_shadow; cmpw $0xfefe,(%r11); jne; \
-         mov %rax,8(%rdi); jmp __x86_return_thunk; lea 8(%rdi),%r11; call __rf_store8; jmp"
+         mov %rax,8(%rdi); jmp __x86_return_thunk; test $7,%dil; jne; movzbl (%r11),%r11d; \
+         cmpb __rf_runs; jae; lea 8(%rdi),%r11; call __rf_store8; jmp"
     );
     let classes: Vec<_> = out.0.layout.ranges.iter().map(|r| r.class).collect();
     assert_eq!(classes, [Class::FastPath, Class::Original, Class::SlowPath]);

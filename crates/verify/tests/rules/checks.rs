@@ -2,8 +2,42 @@
 
 const SHADOW: &str = "4c8d5f10 49c1eb03 4c031d @__rf_shadow";
 const SECOND: &str = "4c8d5f14 e8 @__rf_store4";
+const GROUP: &str = "0f84 @back\n";
+
+/// Both stores lie in one granule if `%rdi` is aligned.
+macro_rules! granule {
+    ($test:literal, $runs:literal, $size:literal, $branch:literal) => {
+        concat!(
+            "0f84 @back ",
+            $test,
+            " 450fb61b 42803cdd =",
+            $runs,
+            " ",
+            $size,
+            " ",
+            $branch,
+            "\n"
+        )
+    };
+}
 
 cases! {
+    one_granule: Sound, GROUP => granule!("40f6c707 0f85 @exact", "__rf_runs", "08", "0f83 @back");
+    granule_too_short: Unchecked,
+        GROUP => granule!("40f6c707 0f85 @exact", "__rf_runs", "07", "0f83 @back");
+    granule_from_another_byte: SlowPath,
+        GROUP => granule!("40f6c707 0f85 @exact", "__rf_runs+1", "08", "0f83 @back");
+    granule_in_another_table: SlowPath,
+        GROUP => granule!("40f6c707 0f85 @exact", "jiffies", "08", "0f83 @back");
+    granule_of_another_register: SlowPath,
+        GROUP => granule!("40f6c607 0f85 @exact", "__rf_runs", "08", "0f83 @back");
+    granule_half_aligned: SlowPath,
+        GROUP => granule!("40f6c703 0f85 @exact", "__rf_runs", "08", "0f83 @back");
+    unaligned_store_let_through: SlowPath,
+        GROUP => granule!("40f6c707 0f85 @back", "__rf_runs", "08", "0f83 @back");
+    granule_branch_inverted: SlowPath,
+        GROUP => granule!("40f6c707 0f85 @exact", "__rf_runs", "08", "0f82 @back");
+
     wrong_shift: OutsideCheck, "BODY" => "4c8d1f 49c1eb04 4c031d @__rf_shadow";
     wrong_shadow: TagList, SHADOW => "4c8d5f10 49c1eb03 4c031d @key";
     beside_the_shadow: TagList, SHADOW => "4c8d5f10 49c1eb03 4c031d @__rf_shadow+8";
