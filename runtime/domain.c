@@ -148,6 +148,9 @@ static void tear_down(struct rf_domain *domain)
 
 	WRITE_ONCE(domain->desc->running, false);
 	rf_objects_undo(domain);
+	rf_calls_wait(domain);
+	/* Those calls may have been given more on their way out. */
+	rf_objects_undo(domain);
 	flush_work(&domain->drain);
 
 	guard(mutex)(&rf_domains_mutex);

@@ -3,6 +3,7 @@
 #include "ringfence.h"
 
 #include <linux/ctype.h>
+#include <linux/slab.h>
 
 int rf_sprintf(char *buffer, const char *fmt, ...)
 {
@@ -22,11 +23,24 @@ int rf_sprintf(char *buffer, const char *fmt, ...)
 }
 EXPORT_SYMBOL(rf_sprintf);
 
+static size_t longest_word(const char *text)
+{
+	size_t longest = 0;
+
+	for (size_t length = 0; *text; text++) {
+		length = isspace(*text) ? 0 : length + 1;
+		longest = max(longest, length);
+	}
+	return longest;
+}
+
 /* The most that the conversion after a '%' can write, or zero. Moves *fmt past it. */
 static size_t conversion_size(const char **fmt, const char *text)
 {
 	const char *at = *fmt;
-	size_t width = 0, size = sizeof(int);
+	size_t size = sizeof(int);
+	/* The kernel keeps only 16 bits of it. */
+	u16 width = 0;
 
 	if (*at == '*') {
 		while (*at && !isspace(*at) && *at != '%')
@@ -36,9 +50,6 @@ static size_t conversion_size(const char **fmt, const char *text)
 	}
 	for (; isdigit(*at); at++)
 		width = width * 10 + *at - '0';
-	/* The kernel keeps the width in 16 bits, and takes an overflow as no width. */
-	if (width > S16_MAX)
-		width = 0;
 	if (*at == 'h')
 		size = at[1] == 'h' ? sizeof(char) : sizeof(short);
 	else if (*at == 'l' || *at == 'L' || *at == 'z')
@@ -56,12 +67,34 @@ static size_t conversion_size(const char **fmt, const char *text)
 		return sizeof(int);
 	case '[':
 		*fmt = strchrnul(at, ']');
-		fallthrough;
+		return strnlen(text, width) + 1;
 	case 's':
-		return strnlen(text, width ?: SIZE_MAX) + 1;
+		return min_t(size_t, longest_word(text), width ?: U16_MAX) + 1;
 	default:
 		return size;
 	}
+}
+
+static void free_copy(unsigned long copy, unsigned long unused)
+{
+	kfree((void *)copy);
+}
+
+/* The copy counts as a lock, so that unwinding frees it. */
+static const char *copy_string(struct rf_domain *domain, const char *text)
+{
+	const char *copy = kmemdup_nul(text, strlen(text), GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!copy)
+		rf_out_of_memory(domain);
+	rf_lock(domain, free_copy, (unsigned long)copy, 0);
+	return copy;
+}
+
+static void drop_string(struct rf_domain *domain, const char *copy)
+{
+	rf_unlock(domain, free_copy, (unsigned long)copy);
+	kfree(copy);
 }
 
 int rf_sscanf(const char *text, const char *fmt, ...)
@@ -70,6 +103,9 @@ int rf_sscanf(const char *text, const char *fmt, ...)
 	va_list args;
 	int count;
 
+	/* One conversion could change the text, or the format, of those after it. */
+	text = copy_string(domain, text);
+	fmt = copy_string(domain, fmt);
 	va_start(args, fmt);
 	for (const char *at = fmt; (at = strchr(at, '%'));) {
 		size_t size;
@@ -84,6 +120,8 @@ int rf_sscanf(const char *text, const char *fmt, ...)
 	va_start(args, fmt);
 	count = vsscanf(text, fmt, args);
 	va_end(args);
+	drop_string(domain, fmt);
+	drop_string(domain, text);
 	return count;
 }
 EXPORT_SYMBOL(rf_sscanf);

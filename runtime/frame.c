@@ -7,8 +7,11 @@
 #include "ringfence.h"
 
 #include <linux/bottom_half.h>
+#include <linux/delay.h>
 #include <linux/rethook.h>
+#include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
+#include <linux/uaccess.h>
 
 void rf_lock(struct rf_domain *domain, rf_release_t release, unsigned long lock,
 	     unsigned long extra)
@@ -106,6 +109,8 @@ static void restore_context(const struct rf_frame *frame)
 	int entered = frame->preempt & ~PREEMPT_NEED_RESCHED;
 	bool softirqs = (preempt_count() & SOFTIRQ_MASK) > (entered & SOFTIRQ_MASK);
 
+	/* Restoring the flags can only turn interrupts on. */
+	local_irq_disable();
 	/* Leave one level of each, so that enabling it runs whatever was held up. */
 	preempt_count_add(entered + 1 + softirqs * SOFTIRQ_DISABLE_OFFSET - preempt_count());
 	local_irq_restore(frame->flags);
@@ -164,3 +169,54 @@ void __noreturn rf_abandon(void)
 	rf_unwind();
 }
 EXPORT_SYMBOL(rf_abandon);
+
+/* The task may be running, or may have lost its stack. */
+static struct rf_frame *chain_of(const struct task_struct *task)
+{
+	struct rf_frame **stack = READ_ONCE(task->stack), *frame;
+
+	return !stack || get_kernel_nofault(frame, stack + RF_CHAIN_WORD) ? NULL : frame;
+}
+
+/* Also true if the chain changed while it was being followed. */
+static bool may_be_inside(const struct task_struct *task, const struct module *mod)
+{
+	struct rf_frame *newest = chain_of(task), *frame = newest;
+	const struct rf_gate *gate;
+
+	for (int left = THREAD_SIZE / sizeof(*frame); frame; left--)
+		if (!left || get_kernel_nofault(gate, &frame->gate) ||
+		    within_module((unsigned long)gate, mod) ||
+		    get_kernel_nofault(frame, &frame->outer))
+			return true;
+	return chain_of(task) != newest;
+}
+
+static bool any_inside(const struct module *mod)
+{
+	struct task_struct *process, *task;
+
+	guard(rcu)();
+	for_each_process_thread(process, task)
+		if (may_be_inside(task, mod))
+			return true;
+	return false;
+}
+
+/*
+ * Waits for the calls that are still asleep in a module that no longer runs. Its own
+ * exit would have done that, but is not run once it is stopped, and is not trusted.
+ */
+void rf_calls_wait(struct rf_domain *domain)
+{
+	if (!any_inside(domain->mod))
+		return;
+	for (unsigned int waits = 0; any_inside(domain->mod); waits++) {
+		if (waits == 250)
+			pr_warn("%s: unloading waits for a call that is asleep in it\n",
+				domain->mod->name);
+		msleep(20);
+	}
+	/* A gate runs a few more instructions after it has unchained its frame. */
+	synchronize_rcu_tasks();
+}

@@ -74,7 +74,7 @@ static void describe_place(struct rf_domain *domain, struct search *search)
 		text = at < PAGE_SIZE ? "a null pointer" : "not a kernel address";
 	} else if (rf_on_stack(at)) {
 		text = "the stack, outside the module's local variables";
-	} else if (at >= __START_KERNEL_map) {
+	} else if (at >= __START_KERNEL_map && at < MODULES_END) {
 		snprintf(owner->text, sizeof(owner->text), "%s %pS",
 			 at >= MODULES_VADDR ? "a module's" : "the kernel's", (void *)at);
 		return;

@@ -206,6 +206,7 @@ void rf_callables_forget(struct rf_domain *domain);
 
 /* frame.c */
 void __noreturn rf_unwind(void);
+void rf_calls_wait(struct rf_domain *domain);
 
 static inline struct rf_frame *rf_frame(void)
 {

@@ -7,6 +7,7 @@
 
 #include <linux/bsearch.h>
 #include <linux/kallsyms.h>
+#include <linux/ratelimit.h>
 #include <linux/stacktrace.h>
 #include <linux/vmalloc.h>
 
@@ -103,6 +104,7 @@ static __printf(5, 0) void note(struct rf_domain *domain, enum rf_kind kind,
 				unsigned long address, unsigned long size, const char *fmt,
 				va_list args)
 {
+	static DEFINE_RATELIMIT_STATE(limit, 5 * HZ, 10);
 	struct record *record;
 
 	guard(raw_spinlock_irqsave)(&log_lock);
@@ -114,6 +116,9 @@ static __printf(5, 0) void note(struct rf_domain *domain, enum rf_kind kind,
 	strscpy(record->module, domain->mod->name);
 	vsnprintf(record->detail, sizeof(record->detail), fmt, args);
 	locate(record, domain->desc);
+	/* Gates check small writes with the helpers that the module's own stores use. */
+	if (kind == RF_STORE && record->gate[0])
+		record->kind = RF_CONTRACT;
 	if (record->allowed && is_repeat(record))
 		return;
 	if (kind != RF_PORT && (address || size))
@@ -124,7 +129,7 @@ static __printf(5, 0) void note(struct rf_domain *domain, enum rf_kind kind,
 		smp_store_release(&record_count, record_count + 1);
 	else
 		atomic_long_inc(&rf_lost_events);
-	if (!record->allowed || record < records + MAX_RECORDS || printk_ratelimit())
+	if (!record->allowed || record < records + MAX_RECORDS || __ratelimit(&limit))
 		pr_err("%s %s in %s+%#lx: %s%s%s\n", record->module,
 		       record->allowed ? "audited" : "stopped", record->function, record->offset,
 		       record->detail, record->owner.text[0] ? ": " : "", record->owner.text);
