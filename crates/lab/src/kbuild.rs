@@ -38,7 +38,7 @@ impl Sources {
         )
     }
 
-    pub(crate) fn read(folder: &Path) -> Result<Self> {
+    pub fn read(folder: &Path) -> Result<Self> {
         let recipes = ["Kbuild", "Makefile", "dkms.conf"];
         if !recipes.iter().any(|recipe| folder.join(recipe).exists()) {
             let why = "has no Kbuild, Makefile or dkms.conf";

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ringfence_events::{ModuleReport, Report};
-use ringfence_lab::{DEFAULT_KERNEL, Kernel};
+use ringfence_lab::{DEFAULT_KERNEL, Kernel, Sources};
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -20,6 +20,12 @@ pub fn kernel() -> Kernel {
 /// One of the default kernel's modules, as it is stored: compressed and signed.
 pub fn packaged(name: &str) -> Vec<u8> {
     std::fs::read(kernel().module(name).unwrap()).unwrap()
+}
+
+/// Builds one of the repository's folders of modules, and gives the folder that has them.
+pub fn built(folder: &str) -> PathBuf {
+    let sources = Sources::read(&repository().join(folder)).unwrap();
+    sources.build(folder, &kernel()).unwrap()
 }
 
 pub struct Output {
