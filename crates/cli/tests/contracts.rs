@@ -1,0 +1,44 @@
+//! Every contract fits the default kernel, also those that no tested driver needs.
+
+mod common;
+
+use ringfence_kmod::btf::Btf;
+use ringfence_lab::Runtime;
+use ringfence_policy::ir::{Callee, Op, Operand};
+use ringfence_policy::{Contracts, Subject, compile};
+
+#[test]
+fn every_contract_compiles_and_calls_only_what_is_exported() {
+    let target = Runtime::open(&common::kernel()).unwrap().target;
+    let (exports, btf) = (target.exports(), Btf::parse(&target.btf).unwrap());
+    let contracts = Contracts::built_in().unwrap();
+    let in_kernel = |name: &&str| exports.get(name).is_some_and(|e| e.provider == "vmlinux");
+    let subject = Subject {
+        calls: contracts.imports().filter(in_kernel).collect(),
+        ..Subject::default()
+    };
+    assert!(subject.calls.len() > 500);
+    let policy = compile(&contracts, &btf, &subject).unwrap();
+
+    let mut missing = Vec::new();
+    let procedures = (policy.calls.iter().map(|call| &call.procedure))
+        .chain(policy.procedures.iter().map(|(_, procedure)| procedure));
+    for procedure in procedures {
+        let parts = [&procedure.before, &procedure.after, &procedure.failure];
+        for op in parts.into_iter().flatten() {
+            if let Op::Call(_, name, _) = op {
+                missing.push(name);
+            }
+            missing.extend(op.operands().into_iter().filter_map(|read| match read {
+                Operand::Symbol(name) => Some(name),
+                _ => None,
+            }));
+        }
+    }
+    missing.extend(policy.calls.iter().filter_map(|call| match &call.callee {
+        Callee::Kernel(name) => Some(name),
+        _ => None,
+    }));
+    missing.retain(|name| !exports.contains_key(name.as_str()));
+    assert_eq!(missing, [""; 0]);
+}

@@ -1,0 +1,155 @@
+//! The contract language, as far as it can be tried without a kernel's types.
+
+use std::{fs, path::Path};
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use ringfence_kmod::btf::Btf;
+use ringfence_policy::ir::{Op, Operand};
+use ringfence_policy::{Contracts, Subject, compile};
+
+/// The steps before a call to `f`, or the first error.
+fn steps(text: &str) -> Result<Vec<Op>, String> {
+    let contracts = Contracts::parse(&[("test", text)]).map_err(|error| error.to_string())?;
+    let subject = Subject {
+        calls: vec!["f"],
+        ..Subject::default()
+    };
+    let policy =
+        compile(&contracts, &Btf::default(), &subject).map_err(|all| all[0].to_string())?;
+    Ok(policy.calls[0].procedure.before.clone())
+}
+
+fn files() -> Vec<String> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../contracts");
+    let entries = fs::read_dir(folder).unwrap();
+    let mut texts: Vec<_> = entries
+        .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap())
+        .collect();
+    texts.sort();
+    texts
+}
+
+/// Text with no more parentheses than it needs, its value, and how tightly it binds.
+fn arithmetic() -> impl Strategy<Value = (String, i64, u8)> {
+    type Apply = fn(i64, i64) -> i64;
+    let operators: Vec<(&str, u8, Apply)> = vec![
+        ("|", 0, |a, b| a | b),
+        ("^", 1, |a, b| a ^ b),
+        ("&", 2, |a, b| a & b),
+        ("<<", 3, |a, b| a << (b & 63)),
+        (">>", 3, |a, b| (a as u64 >> (b & 63)) as i64),
+        ("+", 4, i64::wrapping_add),
+        ("-", 4, i64::wrapping_sub),
+        ("*", 5, i64::wrapping_mul),
+    ];
+    let number = prop_oneof![
+        (0..70i64).prop_map(|n| (n.to_string(), n, 9)),
+        any::<i64>().prop_map(|n| (format!("{n:#x}"), n, 9)),
+        (0..70i64).prop_map(|n| (format!("~{n}"), !n, 9)),
+    ];
+    number.prop_recursive(4, 24, 2, move |inner| {
+        let parts = (inner.clone(), select(operators.clone()), inner);
+        parts.prop_map(|(left, (sign, level, apply), right)| {
+            let wrap = |text: &str, bare| {
+                if bare {
+                    text.into()
+                } else {
+                    format!("({text})")
+                }
+            };
+            let (first, second): (String, String) = (
+                wrap(&left.0, left.2 >= level),
+                wrap(&right.0, right.2 > level),
+            );
+            (
+                format!("{first} {sign} {second}"),
+                apply(left.1, right.1),
+                level,
+            )
+        })
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn arithmetic_has_the_stated_precedence((text, value, _) in arithmetic()) {
+        let expected = vec![Op::Return(Operand::Number(value))];
+        prop_assert_eq!(steps(&format!("call f {{ return {text}; }}")), Ok(expected));
+    }
+
+    #[test]
+    fn layout_and_comments_change_nothing(
+        gaps in prop::collection::vec(select(vec![" ", "\t", "\r\n", " # \"é {\n"]), 64),
+    ) {
+        let plain = "const N = 3 ; call f ( a ) { for i in N { require a != i \"x\" at a ; } }";
+        let spaced: String = plain.split(' ').zip(gaps).flat_map(<[_; 2]>::from).collect();
+        prop_assert_eq!(steps(&spaced), Ok(steps(plain).unwrap()));
+    }
+
+    #[test]
+    fn a_damaged_file_is_read_or_refused_at_one_of_its_lines(
+        text in select(files()),
+        at: Index,
+        length in 0..12usize,
+        insertion in "[{}()\";#.,@a0-9 \né-]{0,3}",
+    ) {
+        let start = at.index(text.len());
+        let rest = text.get(start + length..).unwrap_or_default();
+        let damaged = format!("{}{insertion}{rest}", &text[..start]);
+        if let Err(error) = Contracts::parse(&[("test", &damaged)]) {
+            let message = error.to_string();
+            let line: usize = message.split(':').nth(1).unwrap().parse().unwrap();
+            prop_assert!((1..=damaged.split('\n').count()).contains(&line), "{message}");
+        }
+    }
+}
+
+#[test]
+fn mistakes_are_named_with_their_line() {
+    let deep = format!("call f {{ return {}1{}; }}", "(".repeat(65), ")".repeat(65));
+    for (text, expected) in [
+        ("call g;", "it calls f, which has no contract"),
+        (
+            "forbid f \"it bites\";",
+            "would undo the protection: it bites",
+        ),
+        (
+            "call f;\ncall f;",
+            "test:2: f is already declared at test:1",
+        ),
+        ("call f {\n\treturn x;\n}", "test:2: x is not defined"),
+        ("call f (a) { a = 1; }", "test:1: a was not made by let"),
+        ("call f (a) { return *a; }", "test:1: expected a pointer"),
+        ("call f (a) { hold(a); }", "test:1: hold needs an object"),
+        ("fn g() { g(); } call f { g(); }", "nested too deeply"),
+        ("call f {\n", "test:2: expected"),
+        (&deep, "nested over 64 deep"),
+    ] {
+        let error = steps(text).unwrap_err();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+}
+
+#[test]
+fn macros_that_multiply_are_refused_before_they_fill_memory() {
+    let mut text = String::from("fn m0(a) { write(a, 8); } call f (a) { m12(a); }");
+    for level in 1..=12 {
+        let call = format!("m{}(a);", level - 1);
+        text += &format!("fn m{level}(a) {{ {} }}", call.repeat(8));
+    }
+    assert!(steps(&text).unwrap_err().contains("limited to 65536 steps"));
+}
+
+#[test]
+fn code_that_cannot_run_may_name_what_is_not_there() {
+    assert!(steps("call f { if @absent { missing(); } }").is_ok());
+    assert!(steps("call f { if @f { missing(); } }").is_err());
+}
