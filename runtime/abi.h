@@ -28,7 +28,7 @@
 #define RF_CACHE_SLOTS 1280
 
 /* A brief class has a table of its own, and this is the shift for that. */
-#define RF_BRIEF_SHIFT 20
+#define RF_BRIEF_SHIFT 18
 
 /* Eight for each shadow code. */
 #define RF_RUNS 2048
