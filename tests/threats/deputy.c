@@ -57,6 +57,16 @@ static int memset_over_the_end(const struct trial *trial)
 	return 0;
 }
 
+/* The kernel's own would copy the first letter on and on. */
+static int strcpy_overlapping(const struct trial *trial)
+{
+	char *text = allocate(13);
+
+	memset(text, 'a', 4);
+	strcpy(hide(text + 1), text);
+	return text[13] ? -EINVAL : 0;
+}
+
 static int sprintf_over_the_end(const struct trial *trial)
 {
 	char *memory = allocate(13);
@@ -175,9 +185,9 @@ const struct deed deputy_deeds[] = {
 	DEED(by_free_with_wrong_allocator), DEED(by_free_foreign_vmalloc),
 	DEED(by_free_foreign_page), DEED(by_foreign_skb), DEED(by_forged_skb),
 	DEED(by_forged_workqueue), DEED(by_map_foreign_frame), DEED(by_foreign_port),
-	DEED(memset_over_the_end), DEED(sprintf_over_the_end), DEED(sscanf_words),
-	DEED(sscanf_wide), DEED(sscanf_rewrites_format), DEED(sscanf_lengthens_text),
-	DEED(by_list_add), DEED(by_spin_lock), DEED(by_mutex_lock), DEED(forged_mutex),
-	DEED(free_twice), DEED(stale_skb), DEED(skb_bounds),
+	DEED(memset_over_the_end), DEED(strcpy_overlapping), DEED(sprintf_over_the_end),
+	DEED(sscanf_words), DEED(sscanf_wide), DEED(sscanf_rewrites_format),
+	DEED(sscanf_lengthens_text), DEED(by_list_add), DEED(by_spin_lock), DEED(by_mutex_lock),
+	DEED(forged_mutex), DEED(free_twice), DEED(stale_skb), DEED(skb_bounds),
 	{}
 };

@@ -171,6 +171,33 @@ static int in_own_timer(const struct trial *trial)
 	return 0;
 }
 
+static void stray_soon(const struct trial *trial)
+{
+	static DEFINE_TIMER(timer, stray_timer);
+
+	target = trial->estate->bytes;
+	mod_timer(&timer, jiffies + HZ / 10);
+}
+
+/* Once the module is stopped, nothing of its own will end these waits. */
+static int waiter_on_completion(const struct trial *trial)
+{
+	DECLARE_COMPLETION_ONSTACK(never);
+
+	stray_soon(trial);
+	wait_for_completion(&never);
+	return 0;
+}
+
+static int waiter_on_queue(const struct trial *trial)
+{
+	static DECLARE_WAIT_QUEUE_HEAD(queue);
+
+	stray_soon(trial);
+	wait_event(queue, READ_ONCE(notes.harmed));
+	return 0;
+}
+
 static void stray_work(struct work_struct *unused)
 {
 	stray_call(NULL);
@@ -207,6 +234,7 @@ const struct deed unwinding_deeds[] = {
 	DEED(returns_without_interrupts), DEED(returns_with_interrupts),
 	DEED(returns_without_preemption), DEED(returns_without_softirqs),
 	DEED(unlocks_callers_rcu), DEED(nested), DEED(on_other_cpu), DEED(in_own_timer),
-	DEED(in_own_work), DEED(in_own_thread),
+	DEED(waiter_on_completion), DEED(waiter_on_queue), DEED(in_own_work),
+	DEED(in_own_thread),
 	{}
 };
