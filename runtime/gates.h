@@ -83,6 +83,7 @@ struct task_struct *rf_pin_task(struct task_struct *task);
 void rf_unpin_task(struct task_struct *task);
 unsigned long rf_is_wake_function(const void *function);
 unsigned long rf_cpus(void);
+unsigned long rf_nodes(void);
 unsigned long rf_header_cloned(const struct sk_buff *skb);
 void rf_put(void *address, unsigned long value, unsigned long size);
 unsigned long rf_stopped(struct rf_domain *domain);

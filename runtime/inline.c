@@ -39,6 +39,12 @@ unsigned long rf_cpus(void)
 }
 EXPORT_SYMBOL(rf_cpus);
 
+unsigned long rf_nodes(void)
+{
+	return nr_node_ids;
+}
+EXPORT_SYMBOL(rf_nodes);
+
 unsigned long rf_header_cloned(const struct sk_buff *skb)
 {
 	return skb_header_cloned(skb);

@@ -48,6 +48,8 @@ describe() {
 trace_a_reset() {
 	trace=/sys/kernel/tracing
 	[ -e $trace/events ] || mount -t tracefs tracefs $trace
+	# This would patch the running scheduler, which can crash an emulated guest with two CPUs.
+	echo 0 >$trace/options/record-cmd
 	echo 1 >$trace/events/nvme/enable
 	echo 1 >"/sys/block/$disk/device/reset_controller"
 	dd if="/dev/$disk" of=/dev/null bs=4096 count=1 iflag=direct status=none

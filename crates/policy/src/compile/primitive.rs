@@ -55,6 +55,7 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("is_wake_function", First::Nothing, 1, false),
     ("header_cloned", First::Nothing, 1, false),
     ("cpus", First::Nothing, 0, false),
+    ("nodes", First::Nothing, 0, false),
     ("put", First::Nothing, 3, false),
     ("stopped", First::Domain, 0, false),
     ("await_drain", First::Domain, 0, false),
