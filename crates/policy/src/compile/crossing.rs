@@ -140,7 +140,8 @@ impl<'a> Compiler<'a> {
                     body.apply("borrow", None, vec![value, size])?;
                 }
                 (_, Shape::Pointer(target)) if crossing.unavailable.is_none() => {
-                    if !body.default_rule(kind, value, target)? {
+                    let covered = body.default_rule(kind, value, target)?;
+                    if !covered {
                         let number = index + 1;
                         let message = format!("no rule covers parameter {number} of {name}");
                         return Err(at.error(message));
