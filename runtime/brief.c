@@ -93,9 +93,7 @@ static struct rf_class *holder_of(struct rf_class *class, unsigned long address)
 	rf_for_each_domain(kin, class->domain->kin) {
 		struct rf_class *other = READ_ONCE(kin->class_of[class->type]);
 
-		/* Pairs with release(). */
-		if (other && other->brief &&
-		    smp_load_acquire(&rf_brief_slot(other, address)->address) == address)
+		if (other && rf_in_slot(other, address))
 			return other;
 	}
 	return NULL;

@@ -343,15 +343,9 @@ static noinline long measure(struct rf_class *class, unsigned long address)
 	return size < 0 && class->brief ? rf_brief_measure(class, address) : size;
 }
 
-static __always_inline bool in_slot(const struct rf_class *class, unsigned long address)
-{
-	/* The slot's range was written first. */
-	return class->brief && smp_load_acquire(&rf_brief_slot(class, address)->address) == address;
-}
-
 unsigned long rf_holds(struct rf_class *class, unsigned long address)
 {
-	return in_slot(class, address) || READ_ONCE(*cache_slot(class, address)) == address ||
+	return rf_in_slot(class, address) || READ_ONCE(*cache_slot(class, address)) == address ||
 	       measure(class, address) >= 0;
 }
 EXPORT_SYMBOL(rf_holds);
@@ -365,7 +359,7 @@ EXPORT_SYMBOL(rf_hold);
 
 unsigned long rf_extent(struct rf_class *class, unsigned long address)
 {
-	if (in_slot(class, address))
+	if (rf_in_slot(class, address))
 		return READ_ONCE(rf_brief_slot(class, address)->size);
 	return max(measure(class, address), 0L);
 }

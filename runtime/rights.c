@@ -117,12 +117,12 @@ static bool edit_edge(unsigned long address, int party, u8 mask)
 	    try_cmpxchg(shadow, &old, 0))
 		return true;
 	if (code && !old) {
-		asm goto("1: " LOCK_PREFIX "orb $0, (%0)\n" _ASM_EXTABLE(1b, %l[locked])
-			 : : "r" (shadow) : "memory", "cc" : locked);
+		asm goto("1: " LOCK_PREFIX "orb $0, (%0)\n" RF_IF_UNBACKED
+			 : : "r" (shadow) : "memory", "cc" : unbacked);
 		if (try_cmpxchg(shadow, &old, code))
 			return true;
 	}
-locked:
+unbacked:
 	return edit_granule(address, party, mask);
 }
 

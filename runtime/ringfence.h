@@ -160,6 +160,12 @@ static inline struct rf_brief *rf_brief_slot(const struct rf_class *class, unsig
 	return class->brief + ((u32)address * RF_CACHE_FACTOR >> RF_BRIEF_SHIFT);
 }
 
+static inline bool rf_in_slot(const struct rf_class *class, unsigned long address)
+{
+	/* The slot's range was written first. */
+	return class->brief && smp_load_acquire(&rf_brief_slot(class, address)->address) == address;
+}
+
 /* class.c */
 int rf_classes_join(struct rf_domain *domain);
 void rf_classes_leave(struct rf_domain *domain);

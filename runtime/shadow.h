@@ -9,61 +9,81 @@
 
 #define RF_EACH_BYTE 0x0101010101010101ULL
 
+/* Ends an asm goto: a fault at its label 1 goes to the label "unbacked". */
+#define RF_IF_UNBACKED ".set .Lunbacked, %l[unbacked]\n" _ASM_EXTABLE(1b, .Lunbacked)
+
 static __always_inline u8 *rf_fields_shadow(const struct rf_class *class, unsigned long address)
 {
 	return class->pattern_origin + (address >> 3);
 }
 
-/* Stores a piece of the pattern, or without one of the word. A fault goes to "unbacked". */
-#define rf_shadow_piece(type, at)						\
-	asm goto("1: mov%z0 %1, %0\n" _ASM_EXTABLE(1b, %l[unbacked])		\
-		 : : "m" (*(type *)(shadow + (at))),				\
-		     "qe" ((type)(repeats ? word : *(const type *)(pattern + (at))))	\
-		 : "memory" : unbacked)
+/* What to write: a pattern, or else one word again and again. */
+struct rf_ink {
+	bool repeats;
+	u64 word;
+	const u8 *pattern;
+};
 
-/* False if it met a page that is not backed. */
-static __always_inline bool rf_shadow_try(u8 *shadow, unsigned long size, bool repeats, u64 word,
-					  const u8 *pattern)
+/* Like the next, false if it met a page that is not backed. The width is 1, 4 or 8. */
+static __always_inline bool rf_shadow_put(u8 *shadow, struct rf_ink ink, unsigned long at,
+					  int width)
 {
-	if (size > 32) {
-		if (repeats)
-			asm volatile("1: rep stosb\n2:\n" _ASM_EXTABLE(1b, 2b)
-				     : "+D" (shadow), "+c" (size) : "a" (word) : "memory");
-		else
-			asm volatile("1: rep movsb\n2:\n" _ASM_EXTABLE(1b, 2b)
-				     : "+D" (shadow), "+c" (size), "+S" (pattern) : : "memory");
-		return !size;
-	}
-	if (size >= 16) {
-		rf_shadow_piece(u64, 0);
-		rf_shadow_piece(u64, 8);
-		rf_shadow_piece(u64, size - 16);
-		rf_shadow_piece(u64, size - 8);
-	} else if (size >= 8) {
-		rf_shadow_piece(u64, 0);
-		rf_shadow_piece(u64, size - 8);
-	} else if (size >= 4) {
-		rf_shadow_piece(u32, 0);
-		rf_shadow_piece(u32, size - 4);
-	} else if (size) {
-		rf_shadow_piece(u8, 0);
-		rf_shadow_piece(u8, size / 2);
-		rf_shadow_piece(u8, size - 1);
-	}
+	u64 value = ink.word;
+
+	if (!ink.repeats)
+		__builtin_memcpy(&value, ink.pattern + at, width);
+	if (width == 8)
+		asm goto("1: movq %[value], %[to]\n" RF_IF_UNBACKED
+			 : : [to] "m" (shadow[at]), [value] "re" (value) : "memory" : unbacked);
+	else if (width == 4)
+		asm goto("1: movl %k[value], %[to]\n" RF_IF_UNBACKED
+			 : : [to] "m" (shadow[at]), [value] "r" (value) : "memory" : unbacked);
+	else
+		asm goto("1: movb %b[value], %[to]\n" RF_IF_UNBACKED
+			 : : [to] "m" (shadow[at]), [value] "q" (value) : "memory" : unbacked);
 	return true;
 unbacked:
 	return false;
 }
 
+static __always_inline bool rf_shadow_put_ends(u8 *shadow, struct rf_ink ink, unsigned long size,
+					       int width)
+{
+	return rf_shadow_put(shadow, ink, 0, width) &&
+	       rf_shadow_put(shadow, ink, size - width, width);
+}
+
+static __always_inline bool rf_shadow_try(u8 *shadow, struct rf_ink ink, unsigned long size)
+{
+	if (size > 32) {
+		if (ink.repeats)
+			asm volatile("1: rep stosb\n2:\n" _ASM_EXTABLE(1b, 2b)
+				     : "+D" (shadow), "+c" (size) : "a" (ink.word) : "memory");
+		else
+			asm volatile("1: rep movsb\n2:\n" _ASM_EXTABLE(1b, 2b)
+				     : "+D" (shadow), "+c" (size), "+S" (ink.pattern) : : "memory");
+		return !size;
+	}
+	if (size >= 16)
+		return rf_shadow_put_ends(shadow, ink, size, 8) &&
+		       rf_shadow_put(shadow, ink, 8, 8) && rf_shadow_put(shadow, ink, size - 16, 8);
+	if (size >= 8)
+		return rf_shadow_put_ends(shadow, ink, size, 8);
+	if (size >= 4)
+		return rf_shadow_put_ends(shadow, ink, size, 4);
+	return !size ||
+	       (rf_shadow_put_ends(shadow, ink, size, 1) && rf_shadow_put(shadow, ink, size / 2, 1));
+}
+
 /* The word holds one code in each byte. */
 static __always_inline bool rf_shadow_try_fill(u8 *shadow, u64 word, unsigned long size)
 {
-	return rf_shadow_try(shadow, size, true, word, NULL);
+	return rf_shadow_try(shadow, (struct rf_ink){ .repeats = true, .word = word }, size);
 }
 
 static __always_inline bool rf_shadow_try_copy(u8 *shadow, const u8 *pattern, unsigned long size)
 {
-	return rf_shadow_try(shadow, size, false, 0, pattern);
+	return rf_shadow_try(shadow, (struct rf_ink){ .pattern = pattern }, size);
 }
 
 static __always_inline bool rf_shadow_fill(u8 *shadow, u8 code, unsigned long size)
