@@ -44,12 +44,14 @@ void rf_drain(struct work_struct *work)
 static bool is_anchored(struct rf_domain *domain)
 {
 	struct rf_object *object;
+	bool anchored = false;
+	unsigned long flags;
 
-	guard(raw_spinlock_irqsave)(&domain->lock);
+	raw_spin_lock_irqsave(&domain->lock, flags);
 	list_for_each_entry(object, &domain->listed, list)
-		if (object->class->flags & RF_CLASS_ANCHOR)
-			return true;
-	return false;
+		anchored |= object->class->flags & RF_CLASS_ANCHOR;
+	raw_spin_unlock_irqrestore(&domain->lock, flags);
+	return anchored;
 }
 
 /* A library's anchors lead to the functions of its users, and only both can withdraw them. */
