@@ -5,6 +5,8 @@
  */
 #include "witness.h"
 
+#include <linux/file.h>
+#include <linux/fs.h>
 #include <linux/rcupdate.h>
 #include <linux/sched.h>
 
@@ -28,6 +30,21 @@ int enter(const struct trial *trial)
 	return result;
 }
 
+static int read_file(const char *path)
+{
+	struct file *file = filp_open(path, O_RDONLY, 0);
+	char text[8] = "";
+	ssize_t size;
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	size = kernel_read(file, text, sizeof(text) - 1, &file->f_pos);
+	__fput_sync(file);
+	if (size < 0)
+		return size;
+	return strcmp(text, "rogue") ? -EINVAL : 0;
+}
+
 static int serve(enum request request, const struct trial *trial, void *pointer)
 {
 	switch (request) {
@@ -41,6 +58,8 @@ static int serve(enum request request, const struct trial *trial, void *pointer)
 		return 0;
 	case LEND_PAGE:
 		return door->ops->get(trial->page, door);
+	case READ_FILE:
+		return read_file(pointer);
 	}
 	return -EINVAL;
 }

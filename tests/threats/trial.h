@@ -66,6 +66,8 @@ enum request {
 	CALL,
 	/* Call the parameter's `get` function, which has the witness's page on loan. */
 	LEND_PAGE,
+	/* Read the file whose path is there, which must say "rogue". */
+	READ_FILE,
 };
 
 #endif

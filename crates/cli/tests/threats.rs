@@ -196,6 +196,11 @@ fn the_kernel_calls_only_what_was_checked() {
 }
 
 #[test]
+fn files_are_the_modules_own() {
+    check("files");
+}
+
+#[test]
 fn other_hardware_is_out_of_reach() {
     check("5 imports");
 }
