@@ -68,6 +68,7 @@ void rf_callable(struct rf_domain *domain, unsigned long function,
 		 const struct rf_import *import)
 {
 	struct callable *callable;
+	unsigned long flags;
 
 	scoped_guard(rcu) {
 		if (!function || find_import(domain, function))
@@ -77,8 +78,9 @@ void rf_callable(struct rf_domain *domain, unsigned long function,
 	if (!callable)
 		rf_out_of_memory(domain);
 	*callable = (struct callable){ .function = function, .import = import };
-	guard(raw_spinlock_irqsave)(&domain->lock);
+	raw_spin_lock_irqsave(&domain->lock, flags);
 	list_add_rcu(&callable->list, &domain->callables);
+	raw_spin_unlock_irqrestore(&domain->lock, flags);
 }
 EXPORT_SYMBOL(rf_callable);
 

@@ -54,16 +54,19 @@ EXPORT_SYMBOL(rf_permitted);
 
 static struct permit *unlink_range(struct rf_domain *domain, unsigned long owner, bool any)
 {
-	struct permit *range;
+	struct permit *range, *found = NULL;
+	unsigned long flags;
 
-	guard(raw_spinlock_irqsave)(&domain->lock);
+	raw_spin_lock_irqsave(&domain->lock, flags);
 	list_for_each_entry(range, &domain->ranges, list) {
 		if (any || range->owner == owner) {
 			list_del_rcu(&range->list);
-			return range;
+			found = range;
+			break;
 		}
 	}
-	return NULL;
+	raw_spin_unlock_irqrestore(&domain->lock, flags);
+	return found;
 }
 
 static void remove_ranges(struct rf_domain *domain, unsigned long owner, bool any)

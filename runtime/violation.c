@@ -100,14 +100,13 @@ static bool is_repeat(const struct record *new)
 	return false;
 }
 
-static __printf(5, 0) void note(struct rf_domain *domain, enum rf_kind kind,
-				unsigned long address, unsigned long size, const char *fmt,
-				va_list args)
+static __printf(5, 0) void append(struct rf_domain *domain, enum rf_kind kind,
+				  unsigned long address, unsigned long size, const char *fmt,
+				  va_list args)
 {
 	static DEFINE_RATELIMIT_STATE(limit, 5 * HZ, 10);
 	struct record *record;
 
-	guard(raw_spinlock_irqsave)(&log_lock);
 	record = memset(&records[record_count], 0, sizeof(*record));
 	record->kind = kind;
 	record->allowed = !domain->stopped;
@@ -133,6 +132,17 @@ static __printf(5, 0) void note(struct rf_domain *domain, enum rf_kind kind,
 		pr_err("%s %s in %s+%#lx: %s%s%s\n", record->module,
 		       record->allowed ? "audited" : "stopped", record->function, record->offset,
 		       record->detail, record->owner.text[0] ? ": " : "", record->owner.text);
+}
+
+static __printf(5, 0) void note(struct rf_domain *domain, enum rf_kind kind,
+				unsigned long address, unsigned long size, const char *fmt,
+				va_list args)
+{
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&log_lock, flags);
+	append(domain, kind, address, size, fmt, args);
+	raw_spin_unlock_irqrestore(&log_lock, flags);
 }
 
 /* Only the first violation of a module is recorded: the rest follow from its being stopped. */
@@ -200,7 +210,7 @@ bool rf_log_print(struct seq_buf *out, unsigned int index)
 {
 	const struct record *record = &records[index];
 
-	/* Pairs with note(). */
+	/* Pairs with append(). */
 	if (index >= smp_load_acquire(&record_count))
 		return false;
 	seq_buf_printf(out, "{\"record\":\"violation\",\"kind\":\"%s\",\"action\":\"%s\",",

@@ -63,7 +63,7 @@ static int strcpy_overlapping(const struct trial *trial)
 	char *text = allocate(13);
 
 	memset(text, 'a', 4);
-	strcpy(hide(text + 1), text);
+	__builtin_strcpy(hide(text + 1), text);
 	return text[13] ? -EINVAL : 0;
 }
 
