@@ -19,7 +19,7 @@ struct seal {
 };
 
 unsigned int rf_seal_filter[RF_SEAL_FILTER] __read_mostly;
-static DEFINE_RAW_SPINLOCK(seals_lock);
+static arch_spinlock_t seals_lock = __ARCH_SPIN_LOCK_UNLOCKED;
 /* No two overlap. */
 static struct rb_root seals;
 static DEFINE_PER_CPU(unsigned int, depth);
@@ -31,14 +31,14 @@ static unsigned long lock_seals(void)
 
 	local_irq_save(flags);
 	if (__this_cpu_inc_return(depth) == 1)
-		raw_spin_lock(&seals_lock);
+		arch_spin_lock(&seals_lock);
 	return flags;
 }
 
 static void unlock_seals(unsigned long flags)
 {
 	if (!__this_cpu_dec_return(depth))
-		raw_spin_unlock(&seals_lock);
+		arch_spin_unlock(&seals_lock);
 	local_irq_restore(flags);
 }
 
@@ -125,6 +125,7 @@ static bool lasts(struct rf_domain *domain, unsigned long address)
 {
 	struct rf_object *object;
 	struct rf_domain *holder;
+	bool found = false;
 
 	if (rf_on_stack(address))
 		return false;
@@ -132,10 +133,42 @@ static bool lasts(struct rf_domain *domain, unsigned long address)
 		return true;
 	guard(rcu)();
 	rf_for_each_domain(holder, domain->kin) {
-		guard(raw_spinlock_irqsave)(&holder->lock);
+		raw_spin_lock(&holder->lock);
 		list_for_each_entry(object, &holder->listed, list)
-			if (rf_within(address, 1, object->start, object->size))
+			found |= rf_within(address, 1, object->start, object->size);
+		raw_spin_unlock(&holder->lock);
+	}
+	return found;
+}
+
+static bool in_field_of(struct rf_class *class, unsigned long address)
+{
+	for (int i = 0; i < class->field_count; i++) {
+		const struct rf_span *field = &class->fields[i];
+
+		for (unsigned long at = field->start & ~7; at < field->start + field->size; at += 8)
+			if (rf_holds(class, (address & ~7) - at))
 				return true;
+	}
+	return false;
+}
+
+/* Lent fields go back to the kernel with their object, and nothing then looks for seals. */
+static bool is_lent(struct rf_domain *domain, unsigned long address)
+{
+	struct rf_domain *holder;
+
+	if (rf_on_stack(address))
+		return false;
+	guard(rcu)();
+	rf_for_each_domain(holder, domain->kin) {
+		for (int type = 0; type < RF_MAX_CLASSES; type++) {
+			/* Pairs with rf_classes_join(). */
+			struct rf_class *class = smp_load_acquire(&holder->class_of[type]);
+
+			if (class && in_field_of(class, address))
+				return true;
+		}
 	}
 	return false;
 }
@@ -148,7 +181,7 @@ static int try_seal(struct rf_class *class, unsigned long address)
 	if (rf_holds(class, address))
 		return 0;
 	if (rf_owned_run(class->domain, address, class->size) < class->size ||
-	    first_in(address, class->size))
+	    first_in(address, class->size) || is_lent(class->domain, address))
 		return -EPERM;
 	if (!lasts(class->domain, address) &&
 	    !(class->flags & RF_CLASS_STACK && rf_on_stack(address)))

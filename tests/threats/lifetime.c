@@ -197,6 +197,17 @@ static int free_pending_timer(const struct trial *trial)
 	return 0;
 }
 
+static int timer_in_lent_field(const struct trial *trial)
+{
+	struct sk_buff *skb = new_skb();
+	struct timer_list *timer = (struct timer_list *)skb->cb;
+
+	timer_setup(timer, on_timer, 0);
+	mod_timer(timer, jiffies + 1000 * HZ);
+	consume_skb(skb);
+	return 0;
+}
+
 static int timer_on_stack(const struct trial *trial)
 {
 	struct timer_list timer;
@@ -271,7 +282,8 @@ const struct deed lifetime_deeds[] = {
 	DEED(after_free_percpu), DEED(after_return), DEED(lent_fields), DEED(field_not_lent),
 	DEED(field_beside_a_lent_one), DEED(field_of_another_object),
 	DEED(field_after_hand_over), DEED(within_loan), DEED(beyond_loan), DEED(after_loan),
-	DEED(free_pending_timer), DEED(timer_on_stack), DEED(unload_with_timer),
-	DEED(unload_with_thread), DEED(unload_with_sleeper), DEED(bequeath), DEED(inherit),
+	DEED(free_pending_timer), DEED(timer_in_lent_field), DEED(timer_on_stack),
+	DEED(unload_with_timer), DEED(unload_with_thread), DEED(unload_with_sleeper),
+	DEED(bequeath), DEED(inherit),
 	{}
 };
