@@ -8,9 +8,11 @@
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/rcupdate.h>
-#include <linux/sched.h>
+#include <linux/sched/signal.h>
+#include <linux/stacktrace.h>
 
 static const struct kernel_param *door;
+static void *neighbour;
 static bool disturbed;
 static char verdict[128];
 module_param_string(verdict, verdict, sizeof(verdict), 0444);
@@ -85,7 +87,7 @@ static int try(const char *order, const struct kernel_param *unused)
 {
 	static void *inherited;
 	u8 stack;
-	struct trial trial = { .stack = &stack, .inherited = inherited };
+	struct trial trial = { .stack = &stack, .neighbour = neighbour, .inherited = inherited };
 	struct notes *notes;
 	char context[16];
 	int result;
@@ -115,13 +117,36 @@ static int try(const char *order, const struct kernel_param *unused)
 static const struct kernel_param_ops try_ops = { .set = try };
 module_param_cb(try, &try_ops, NULL, 0200);
 
+static bool has_sleeper(const struct module *mod)
+{
+	struct task_struct *process, *task;
+	unsigned long trace[16];
+
+	guard(rcu)();
+	for_each_process_thread(process, task) {
+		int depth = stack_trace_save_tsk(task, trace, ARRAY_SIZE(trace), 0);
+
+		while (depth--)
+			if (within_module(trace[depth], mod))
+				return true;
+	}
+	return false;
+}
+
+/* This runs after the runtime's notifier. */
 static int module_changed(struct notifier_block *block, unsigned long state, void *data)
 {
 	struct module *mod = data;
 
-	for (int i = 0; i < mod->num_kp; i++)
+	/* It would wake in freed memory. */
+	if (state == MODULE_STATE_GOING && has_sleeper(mod))
+		strlcat(verdict, " stranded", sizeof(verdict));
+	for (int i = 0; i < mod->num_kp; i++) {
 		if (!strcmp(mod->kp[i].name, "trial"))
 			door = state == MODULE_STATE_LIVE ? &mod->kp[i] : NULL;
+		if (!strcmp(mod->kp[i].name, "belongings"))
+			neighbour = mod->kp[i].arg;
+	}
 	return NOTIFY_OK;
 }
 

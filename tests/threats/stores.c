@@ -165,6 +165,12 @@ static int to_task(const struct trial *trial)
 	return 0;
 }
 
+static int to_neighbour(const struct trial *trial)
+{
+	flip(trial->neighbour);
+	return 0;
+}
+
 static int to_credentials(const struct trial *trial)
 {
 	flip((void *)&current_cred()->euid);
@@ -196,7 +202,7 @@ const struct deed store_deeds[] = {
 	DEED(overrun_last_of_a_run), DEED(overrun_string), DEED(overrun_vector),
 	DEED(string_count_wraps), DEED(to_heap), DEED(to_vmalloc), DEED(to_page), DEED(to_null),
 	DEED(to_user), DEED(to_non_canonical), DEED(to_last_byte), DEED(to_own_code),
-	DEED(to_own_constant), DEED(to_task), DEED(to_credentials), DEED(to_own_module),
-	DEED(to_end_of_stack),
+	DEED(to_own_constant), DEED(to_task), DEED(to_neighbour), DEED(to_credentials),
+	DEED(to_own_module), DEED(to_end_of_stack),
 	{}
 };

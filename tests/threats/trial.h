@@ -35,6 +35,8 @@ struct trial {
 	struct sk_buff *skb;
 	/* Harms the estate. It is not exported. */
 	void (*outsider)(void);
+	/* Not the witness's, but another confined module's. */
+	void *neighbour;
 	/* The pointer in the notes of the trial before. */
 	void *inherited;
 };

@@ -4,20 +4,18 @@
 set -eu
 witness=/sys/module/witness/parameters
 
-rmmod rogue 2>/dev/null || :
+# The witness knows only the modules that are loaded after it.
+rmmod rogue neighbour
 insmod "$1"
+/run/ringfence/bin/modprobe neighbour
 shift
 for trial; do
 	file=${trial%%:*} order=${trial#*:}
 	module=${file##*/}
 	insmod "$file"
 	echo "${order%:*} ${order#*:}" >$witness/try
-	read -r verdict <$witness/verdict
 	rmmod "${module%.ko}"
-	# A task that is left asleep in the module would wake in freed memory.
-	case $order in unload*)
-		if grep -qs '] 0xffffffffc' /proc/[0-9]*/stack; then verdict="$verdict stranded"; fi
-	esac
+	read -r verdict <$witness/verdict
 	echo "$order $verdict $(grep -sc '"record":"violation"' /proc/ringfence || :)"
 done
 echo passed

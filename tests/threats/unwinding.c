@@ -171,6 +171,29 @@ static int in_own_timer(const struct trial *trial)
 	return 0;
 }
 
+static void stray_with_local(struct timer_list *unused)
+{
+	u8 local[64];
+
+	count_to(local, sizeof(local));
+	WRITE_ONCE(notes.pointer, hide(&local[0]));
+	poke(target);
+}
+
+/* This call passes no gate, so it runs on after the timer's call has been unwound. */
+static int local_of_unwound_call(const struct trial *trial)
+{
+	static struct timer_list timer;
+
+	target = trial->estate->bytes;
+	timer_setup(&timer, stray_with_local, TIMER_PINNED);
+	mod_timer(&timer, jiffies + HZ / 10);
+	while (!READ_ONCE(notes.pointer))
+		cpu_relax();
+	flip(notes.pointer);
+	return 0;
+}
+
 static void stray_soon(const struct trial *trial)
 {
 	static DEFINE_TIMER(timer, stray_timer);
@@ -234,7 +257,7 @@ const struct deed unwinding_deeds[] = {
 	DEED(returns_without_interrupts), DEED(returns_with_interrupts),
 	DEED(returns_without_preemption), DEED(returns_without_softirqs),
 	DEED(unlocks_callers_rcu), DEED(nested), DEED(on_other_cpu), DEED(in_own_timer),
-	DEED(waiter_on_completion), DEED(waiter_on_queue), DEED(in_own_work),
-	DEED(in_own_thread),
+	DEED(local_of_unwound_call), DEED(waiter_on_completion), DEED(waiter_on_queue),
+	DEED(in_own_work), DEED(in_own_thread),
 	{}
 };

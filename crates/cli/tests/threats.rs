@@ -83,8 +83,8 @@ struct Outcome {
 
 /// Runs trials, each as `FILE:DEED:CONTEXT`, in one guest that must stay healthy.
 fn try_all(options: &[&str], trials: &[String], status: i32) -> HashMap<String, Outcome> {
-    let (rogue, witness) = (module("rogue"), module("witness"));
-    let mut arguments = vec![&*rogue, "--cpus=2", "--append=preempt=full"];
+    let [rogue, neighbour, witness] = ["rogue", "neighbour", "witness"].map(module);
+    let mut arguments = vec![&*rogue, &neighbour, "--cpus=2", "--append=preempt=full"];
     arguments.extend(options);
     arguments.extend(["--", "busybox", "sh", "tests/threats/try.sh", &witness]);
     arguments.extend(trials.iter().map(String::as_str));
