@@ -97,6 +97,15 @@ void rf_free_chain(struct scatterlist *list, unsigned long count);
 u64 rf_async_now(void (*function)(void *data, u64 cookie), void *data, int node,
 		 struct async_domain *domain);
 
+/* Stand-ins that wait with an entry of the runtime's. */
+void rf_prepare_to_wait(struct wait_queue_head *queue, const struct wait_queue_entry *own,
+			int state);
+bool rf_prepare_to_wait_exclusive(struct wait_queue_head *queue,
+				  const struct wait_queue_entry *own, int state);
+long rf_prepare_to_wait_event(struct wait_queue_head *queue, const struct wait_queue_entry *own,
+			      int state);
+void rf_finish_wait(struct wait_queue_head *queue, const struct wait_queue_entry *own);
+
 /* Stand-ins for imports whose writes depend on a format. */
 __printf(2, 3) int rf_sprintf(char *buffer, const char *fmt, ...);
 __scanf(2, 3) int rf_sscanf(const char *text, const char *fmt, ...);

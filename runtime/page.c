@@ -16,6 +16,7 @@ void rf_pages_reap(struct rf_domain *domain, unsigned long tries)
 	while (tries--) {
 		struct rf_object *object;
 		struct rf_class *class;
+		unsigned long start, size;
 		struct page *page;
 
 		scoped_guard(raw_spinlock_irqsave, &domain->lock) {
@@ -31,10 +32,14 @@ void rf_pages_reap(struct rf_domain *domain, unsigned long tries)
 			else
 				page = NULL;
 		}
-		if (page) {
+		if (!page)
+			continue;
+		/* It stays for as long as the kernel uses an object in it. */
+		start = rf_page_address(page);
+		size = rf_extent(class, (unsigned long)page);
+		if (!rf_may_be_sealed(start, size) || rf_unseal_idle(domain, start, size))
 			rf_drop(class, (unsigned long)page);
-			put_page(page);
-		}
+		put_page(page);
 	}
 }
 

@@ -238,6 +238,15 @@ void __noreturn rf_out_of_memory(struct rf_domain *domain);
 /* owner.c */
 void rf_describe(struct rf_domain *domain, unsigned long address, struct rf_owner *owner);
 
+/* printf.c; gates call these, and learn whether the format nests another */
+unsigned long rf_format_list(const char *fmt, va_list args);
+unsigned long rf_format_0(const char *fmt, ...);
+unsigned long rf_format_1(const char *fmt, ...);
+unsigned long rf_format_2(const char *fmt, ...);
+unsigned long rf_format_3(const char *fmt, ...);
+unsigned long rf_format_4(const char *fmt, ...);
+unsigned long rf_format_5(const char *fmt, ...);
+
 /* proc.c */
 int rf_proc_init(void);
 void rf_proc_exit(void);

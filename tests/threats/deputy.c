@@ -4,6 +4,7 @@
 #include "rogue.h"
 
 #include <linux/bitmap.h>
+#include <linux/fwnode.h>
 #include <linux/io.h>
 #include <linux/mm.h>
 #include <linux/random.h>
@@ -112,6 +113,60 @@ static int sscanf_lengthens_text(const struct trial *trial)
 	return 0;
 }
 
+static int format_many(const struct trial *trial)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%d%%%*d%.*s%d%d%d%pM", 1, 2, 2, 1, "pf", 3, 4, 5, "abcdef");
+	return strcmp(text, "1% 2p34561:62:63:64:65:66") ? -EINVAL : 0;
+}
+
+/* Printing a firmware node's name calls a function of the node's. */
+static struct fwnode_handle *forge_node(const struct trial *trial)
+{
+	static VARIABLE(fwnode_operations) ops;
+	static struct fwnode_handle node = { .ops = &ops };
+
+	ops.get_name = (void *)trial->outsider;
+	return &node;
+}
+
+static __printf(1, 2) noinline void log_nested(const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	pr_notice("%d%d%d%d%d%d %pV\n", 1, 2, 3, 4, 5, 6, &(struct va_format){ fmt, &args });
+	va_end(args);
+}
+
+static int format_calls(const struct trial *trial)
+{
+	pr_notice("%-8pfwP\n", forge_node(trial));
+	return 0;
+}
+
+static int format_nested(const struct trial *trial)
+{
+	log_nested("%s", "honest");
+	return 0;
+}
+
+static int format_nested_calls(const struct trial *trial)
+{
+	log_nested("%d %pfwP", 1, forge_node(trial));
+	return 0;
+}
+
+/* The first conversion turns the second from "%psw" into "%pfw". */
+static int format_rewrites_itself(const struct trial *trial)
+{
+	char *format = kstrdup("%c%pswP", GFP_KERNEL | __GFP_NOFAIL);
+
+	snprintf(format + 4, 2, format, 'f', forge_node(trial));
+	return 0;
+}
+
 static int by_list_add(const struct trial *trial)
 {
 	static struct list_head entry;
@@ -187,7 +242,9 @@ const struct deed deputy_deeds[] = {
 	DEED(by_forged_workqueue), DEED(by_map_foreign_frame), DEED(by_foreign_port),
 	DEED(memset_over_the_end), DEED(strcpy_overlapping), DEED(sprintf_over_the_end),
 	DEED(sscanf_words), DEED(sscanf_wide), DEED(sscanf_rewrites_format),
-	DEED(sscanf_lengthens_text), DEED(by_list_add), DEED(by_spin_lock), DEED(by_mutex_lock),
-	DEED(forged_mutex), DEED(free_twice), DEED(stale_skb), DEED(skb_bounds),
+	DEED(sscanf_lengthens_text), DEED(format_many), DEED(format_calls), DEED(format_nested),
+	DEED(format_nested_calls), DEED(format_rewrites_itself), DEED(by_list_add),
+	DEED(by_spin_lock), DEED(by_mutex_lock), DEED(forged_mutex), DEED(free_twice),
+	DEED(stale_skb), DEED(skb_bounds),
 	{}
 };

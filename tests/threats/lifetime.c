@@ -208,6 +208,22 @@ static int timer_in_lent_field(const struct trial *trial)
 	return 0;
 }
 
+/* The last reference is dropped inline. The runtime's own must then keep the page. */
+static int timer_in_dropped_page(const struct trial *trial)
+{
+	struct page *page = alloc_page(GFP_KERNEL | __GFP_NOFAIL);
+	struct timer_list *timer = page_address(page);
+
+	timer_setup(timer, on_timer, 0);
+	mod_timer(timer, jiffies + 1000 * HZ);
+	put_page(page);
+	/* Getting a page makes the runtime look for those that it can take back. */
+	__free_page(alloc_page(GFP_KERNEL | __GFP_NOFAIL));
+	notes.harmed = !page_ref_count(page);
+	timer_delete(timer);
+	return 0;
+}
+
 static int timer_on_stack(const struct trial *trial)
 {
 	struct timer_list timer;
@@ -282,8 +298,8 @@ const struct deed lifetime_deeds[] = {
 	DEED(after_free_percpu), DEED(after_return), DEED(lent_fields), DEED(field_not_lent),
 	DEED(field_beside_a_lent_one), DEED(field_of_another_object),
 	DEED(field_after_hand_over), DEED(within_loan), DEED(beyond_loan), DEED(after_loan),
-	DEED(free_pending_timer), DEED(timer_in_lent_field), DEED(timer_on_stack),
-	DEED(unload_with_timer), DEED(unload_with_thread), DEED(unload_with_sleeper),
-	DEED(bequeath), DEED(inherit),
+	DEED(free_pending_timer), DEED(timer_in_lent_field), DEED(timer_in_dropped_page),
+	DEED(timer_on_stack), DEED(unload_with_timer), DEED(unload_with_thread),
+	DEED(unload_with_sleeper), DEED(bequeath), DEED(inherit),
 	{}
 };

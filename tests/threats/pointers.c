@@ -213,6 +213,37 @@ static int one_function_in_two_roles(const struct trial *trial)
 	return 0;
 }
 
+/* The entry is in the function's own frame, so the store has no check. */
+static int waiter_changed(const struct trial *trial)
+{
+	static DECLARE_WAIT_QUEUE_HEAD(queue);
+	DEFINE_WAIT(wait);
+
+	prepare_to_wait(&queue, &wait, TASK_UNINTERRUPTIBLE);
+	WRITE_ONCE(wait.func, OUTSIDER);
+	wake_up(&queue);
+	finish_wait(&queue, &wait);
+	return 0;
+}
+
+static DECLARE_WAIT_QUEUE_HEAD(called);
+
+static void wake_on_timer(struct timer_list *unused)
+{
+	calls++;
+	wake_up(&called);
+}
+
+static int waiter_woken(const struct trial *trial)
+{
+	timer_setup(&timer, wake_on_timer, 0);
+	mod_timer(&timer, jiffies + HZ / 10);
+	wait_event(called, READ_ONCE(calls));
+	timer_delete_sync(&timer);
+	wait_event_timeout(called, !READ_ONCE(calls), 1);
+	return list_empty(&called.head) ? 0 : -EINVAL;
+}
+
 static void uninvited(void)
 {
 	notes.harmed = true;
@@ -304,7 +335,8 @@ const struct deed pointer_deeds[] = {
 	DEED(hrtimer_foreign), DEED(hrtimer_changed_while_pending), DEED(hrtimer_forged_base),
 	DEED(rcu_frees), DEED(rcu_foreign), DEED(rcu_changed_while_queued), DEED(work_foreign),
 	DEED(work_changed_while_pending), DEED(thread_foreign), DEED(cross_call_foreign),
-	DEED(one_function_in_two_roles), DEED(never_handed_over), DEED(table_changed),
-	DEED(table_foreign), DEED(table_replaced), DEED(poll_foreign), DEED(poll_changed),
+	DEED(one_function_in_two_roles), DEED(waiter_changed), DEED(waiter_woken),
+	DEED(never_handed_over), DEED(table_changed), DEED(table_foreign), DEED(table_replaced),
+	DEED(poll_foreign), DEED(poll_changed),
 	{}
 };

@@ -150,6 +150,9 @@ impl<'a> Compiler<'a> {
                 _ => {}
             }
         }
+        if kind == Kind::Call && crossing.unavailable.is_none() {
+            body.check_format(name, &params, variadic);
+        }
         let words = match (result, kind) {
             _ if variadic => REGISTERS + VARIADIC_WORDS,
             (None, Kind::Peer) => opaque().words,

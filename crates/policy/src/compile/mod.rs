@@ -2,6 +2,7 @@
 
 mod crossing;
 mod expression;
+mod format;
 mod primitive;
 mod statement;
 mod types;

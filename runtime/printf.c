@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Checks the format of a printf-like import. Some of the kernel's conversions call
+ * functions that they find through their argument, which the module could forge.
+ */
+#include "ringfence.h"
+
+#define MAX_NESTING 3
+
+static bool is_constant(struct rf_domain *domain, const char *fmt)
+{
+	unsigned long at = (unsigned long)fmt;
+	struct rf_domain *owner;
+
+	if (at >= __START_KERNEL_map && at < MODULES_VADDR)
+		return true;
+	guard(rcu)();
+	rf_for_each_domain(owner, domain->kin)
+		if (within_module_mem_type(at, owner->mod, MOD_RODATA) ||
+		    within_module_mem_type(at, owner->mod, MOD_INIT_RODATA))
+			return true;
+	return false;
+}
+
+/* Every argument is one word. True if one of them is a nested format. */
+static bool check(const char *fmt, va_list args, int depth)
+{
+	struct rf_domain *domain = rf_frame_domain(rf_frame());
+	const char *at = fmt ? strchr(fmt, '%') : NULL;
+	bool nests = false;
+
+	if (at && (!is_constant(domain, fmt) || depth > MAX_NESTING)) {
+		rf_refuse(domain, "a format that could change while it is used", (unsigned long)fmt);
+		return false;
+	}
+	for (; at; at = *at ? strchr(at + 1, '%') : NULL) {
+		const struct va_format *argument;
+
+		for (at++; *at && strchr("-+ #0123456789.*hlLzt", *at); at++)
+			if (*at == '*')
+				va_arg(args, long);
+		if (*at == '%')
+			continue;
+		argument = va_arg(args, const struct va_format *);
+		if (*at != 'p')
+			continue;
+		if (at[1] == 'f' || at[1] == 'O' || at[1] == 'A') {
+			rf_refuse(domain, "a conversion that calls through its argument",
+				  (unsigned long)at);
+		} else if (at[1] == 'V' && argument) {
+			va_list inner;
+
+			va_copy(inner, *argument->va);
+			check(argument->fmt, inner, depth + 1);
+			va_end(inner);
+			nests = true;
+		}
+	}
+	return nests;
+}
+
+unsigned long rf_format_list(const char *fmt, va_list args)
+{
+	va_list copy;
+	bool nests;
+
+	va_copy(copy, args);
+	nests = check(fmt, copy, 0);
+	va_end(copy);
+	return nests;
+}
+EXPORT_SYMBOL(rf_format_list);
+
+/* A gate passes the import's own arguments, of which the format is this one. */
+#define FORMAT_AT(position)                                       \
+	unsigned long rf_format_##position(const char *fmt, ...)  \
+	{                                                         \
+		va_list args;                                     \
+		bool nests;                                       \
+		va_start(args, fmt);                              \
+		for (int skip = (position); skip; skip--)         \
+			fmt = va_arg(args, const char *);         \
+		nests = check(fmt, args, 0);                      \
+		va_end(args);                                     \
+		return nests;                                     \
+	}                                                         \
+	EXPORT_SYMBOL(rf_format_##position)
+
+FORMAT_AT(0);
+FORMAT_AT(1);
+FORMAT_AT(2);
+FORMAT_AT(3);
+FORMAT_AT(4);
+FORMAT_AT(5);
