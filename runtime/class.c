@@ -102,13 +102,15 @@ void rf_objects_stop(struct rf_domain *domain)
 {
 	struct rf_object *object;
 	bool anchored = false;
+	unsigned long flags;
 
-	guard(raw_spinlock_irqsave)(&domain->lock);
+	raw_spin_lock_irqsave(&domain->lock, flags);
 	list_for_each_entry(object, &domain->listed, list) {
 		if (object->class->stop)
 			object->class->stop(object->address, object->start);
 		anchored |= object->class->flags & RF_CLASS_ANCHOR;
 	}
+	raw_spin_unlock_irqrestore(&domain->lock, flags);
 	if (anchored)
 		__module_get(domain->mod);
 }

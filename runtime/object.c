@@ -136,13 +136,14 @@ static noinline void enlist(struct rf_object *object)
 {
 	struct rf_domain *domain = object->class->domain;
 
-	guard(raw_spinlock)(&domain->lock);
+	raw_spin_lock(&domain->lock);
 	if (object->class->flags & RF_CLASS_PAGE) {
 		get_page((struct page *)object->address);
 		list_add_tail(&object->list, &domain->pages);
 	} else {
 		list_add(&object->list, &domain->listed);
 	}
+	raw_spin_unlock(&domain->lock);
 }
 
 /* Whatever of it was granted before a failure is swept away with the stopped domain. */

@@ -26,6 +26,24 @@ static u16 meanings[RF_CODES];
 static u8 codes[RF_PARTIES][256];
 static unsigned int free_codes = CODE_LIMIT - 1;
 
+/* Like the guard of an RCU reader, this tells sparse that its scope is balanced. */
+static unsigned long lock_codes(void)
+{
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&codes_lock, flags);
+	__release(&codes_lock);
+	return flags;
+}
+
+static void unlock_codes(unsigned long flags)
+{
+	__acquire(&codes_lock);
+	raw_spin_unlock_irqrestore(&codes_lock, flags);
+}
+
+DEFINE_LOCK_GUARD_0(codes, _T->flags = lock_codes(), unlock_codes(_T->flags), unsigned long flags)
+
 static bool belongs(const struct rf_domain *domain, unsigned int party)
 {
 	return party % 2 ? domain->needs & BIT_ULL(party / 2) : party == rf_own_party(domain);
@@ -61,7 +79,7 @@ static u8 intern(unsigned int party, u8 mask)
 /* Zero if no code is left. */
 u8 rf_code(unsigned int party, u8 mask)
 {
-	guard(raw_spinlock_irqsave)(&codes_lock);
+	guard(codes)();
 	return intern(party, mask);
 }
 
@@ -88,7 +106,7 @@ static bool edit_granule(unsigned long address, int party, u8 mask)
 
 	if (!rf_shadow_back(shadow, 1))
 		return false;
-	guard(raw_spinlock_irqsave)(&codes_lock);
+	guard(codes)();
 	old = decode(address);
 	if (party < 0) {
 		party = party_of(old);
@@ -209,7 +227,7 @@ unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
 /* The domain must already be in the list of domains. */
 int rf_rights_join(struct rf_domain *domain)
 {
-	guard(raw_spinlock_irqsave)(&codes_lock);
+	guard(codes)();
 	for (int code = 1; code < CODE_LIMIT; code++)
 		teach(domain, code);
 	domain->own_word = intern(rf_own_party(domain), WHOLE) * RF_EACH_BYTE;
@@ -230,7 +248,7 @@ void rf_rights_leave(struct rf_domain *domain)
 			__set_bit(code, gone);
 	rf_shadow_sweep(gone);
 
-	guard(raw_spinlock_irqsave)(&codes_lock);
+	guard(codes)();
 	xa_for_each(&spilled, index, entry)
 		if (party_of(xa_to_value(entry)) / 2 == domain->id)
 			xa_erase(&spilled, index);

@@ -71,3 +71,16 @@ fn fields_are_named_from_the_kernels_types() {
         .collect();
     assert_eq!(fields, [Some("next"), Some("prev"), None]);
 }
+
+#[test]
+fn records_that_do_not_fit_are_counted_and_none_is_overwritten() {
+    let script = "grep -m1 '\"violation\"' /proc/ringfence
+        for load in $(seq 259); do ! modprobe stray 2>/dev/null; done
+        grep -m1 '\"violation\"' /proc/ringfence";
+    let run = common::run_script(&["examples/stray"], script);
+    run.expect_status(3).expect_stderr("lost events: 4");
+    assert_eq!(run.report.violations.len(), 256);
+    assert_eq!(run.report.lost_events, 4);
+    let (first, last) = run.stdout.trim_end().split_once('\n').unwrap();
+    assert_eq!(first, last);
+}

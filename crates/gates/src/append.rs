@@ -1,7 +1,7 @@
 //! Adds gates to a module's sections, symbols and tables, and takes them off again.
 
 use ringfence_kmod::{Export, Module, Place, Reloc, Section, Symbol, elf};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
 use crate::asm::Asm;
@@ -63,24 +63,36 @@ impl Appender<'_> {
         if let Some(&known) = self.undefined.get(name) {
             return Ok(known);
         }
+        let was_called = self.undefined.contains_key(&format!("__rf_call.{name}"));
+        if !was_called && !self.exports.contains_key(name) {
+            return Err(Error::Kernel(format!("export {name}")));
+        }
         let index = self.module.symbols.len();
         self.module.symbols.push(Symbol::undefined(name));
         self.undefined.insert(name.into(), index);
-        // What the module imported itself, it has a version for.
-        if self.undefined.contains_key(&format!("__rf_call.{name}")) {
-            return Ok(index);
-        }
-        let Some(export) = self.exports.get(name) else {
-            return Err(Error::Kernel(format!("export {name}")));
-        };
-        if let Some(versions) = self.module.find_section("__versions") {
-            let versions = &mut self.module.sections[versions].data;
-            let end = versions.len() + VERSION_SIZE;
-            versions.extend(u64::from(export.crc).to_le_bytes());
-            versions.extend(name.bytes());
-            versions.resize(end, 0);
-        }
         Ok(index)
+    }
+
+    /// For the imports that the rewriter and the gates have added.
+    fn add_versions(&mut self) {
+        let Some(index) = self.module.find_section("__versions") else {
+            return;
+        };
+        let versions = &mut self.module.sections[index].data;
+        let listed: FxHashSet<_> = (versions.chunks_exact(VERSION_SIZE))
+            .filter_map(|row| row[8..].split(|&byte| byte == 0).next().map(<[u8]>::to_vec))
+            .collect();
+        for Symbol { name, place, .. } in &self.module.symbols {
+            if *place == Place::Undefined
+                && !listed.contains(name.as_bytes())
+                && let Some(export) = self.exports.get(name.as_str())
+            {
+                let end = versions.len() + VERSION_SIZE;
+                versions.extend(u64::from(export.crc).to_le_bytes());
+                versions.extend(name.bytes());
+                versions.resize(end, 0);
+            }
+        }
     }
 
     fn resolve(&mut self, address: &Address) -> Result<(usize, i64), Error> {
@@ -209,6 +221,7 @@ pub fn append(
         out.relocate(out.data, *offset, elf::R_X86_64_64, to)?;
     }
     out.extend_tables()?;
+    out.add_versions();
     for (name, start, end) in &asm.functions {
         out.define(name, elf::STT_FUNC, out.gates, *start, end - start);
     }
