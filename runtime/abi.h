@@ -19,6 +19,12 @@
 /* The word of a task's stack, above the end marker, that names its newest frame. */
 #define RF_CHAIN_WORD 1
 
+/*
+ * What a check of the stack leaves spare: 1,024 bytes for functions that do not ask, and the
+ * rest for the kernel functions that they call, and for a report.
+ */
+#define RF_HEADROOM 4096
+
 /* Entry stubs and their slots are equally far apart. */
 #define RF_STUB_SIZE 32
 

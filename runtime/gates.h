@@ -22,6 +22,8 @@ void rf_store_percpu(struct rf_domain *domain, unsigned long address, unsigned l
 void rf_port(struct rf_domain *domain, unsigned long port, unsigned long size);
 void rf_frame_fault(struct rf_domain *domain, u8 *shadow);
 void __noreturn rf_trap(struct rf_domain *domain);
+void __noreturn rf_overflow(struct rf_domain *domain);
+void rf_too_deep(struct rf_domain *domain);
 
 /* Returned in %rax and %rdx: the gate to jump to, and what it expects in %r10. */
 struct rf_route {

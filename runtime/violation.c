@@ -199,6 +199,19 @@ void __noreturn rf_trap(struct rf_domain *domain)
 }
 EXPORT_SYMBOL(rf_trap);
 
+void rf_too_deep(struct rf_domain *domain)
+{
+	condemn(domain, RF_STATE, 0, "it was about to run out of stack");
+}
+EXPORT_SYMBOL(rf_too_deep);
+
+void __noreturn rf_overflow(struct rf_domain *domain)
+{
+	rf_too_deep(domain);
+	rf_unwind();
+}
+EXPORT_SYMBOL(rf_overflow);
+
 void rf_refuse(struct rf_domain *domain, const char *reason, unsigned long address)
 {
 	rf_violation(domain, RF_CONTRACT, address, 0, "%s", reason);

@@ -143,11 +143,51 @@ static int bug(const struct trial *trial)
 	BUG(); /* on purpose */
 }
 
+static noinline int descend(int depth)
+{
+	u8 ballast[64];
+
+	memset(hide(&ballast[0]), depth, sizeof(ballast));
+	return hide(depth) < 0 ? 0 : descend(depth + 1) + READ_ONCE(ballast[0]);
+}
+
+static int recursion(const struct trial *trial)
+{
+	return descend(0);
+}
+
+static int recursion_by_pointer(const struct trial *trial)
+{
+	typeof(&recursion) function = hide(&recursion_by_pointer);
+
+	return hide(function(trial)) + 1;
+}
+
+static void call_again(void *unused)
+{
+	unsigned long flags;
+
+	local_save_flags(flags);
+	local_irq_enable();
+	smp_call_function_single(smp_processor_id(), call_again, NULL, 1);
+	if (irqs_disabled_flags(flags))
+		local_irq_disable();
+}
+
+/* The module's own frames are small, so only the entry gate sees how deep this goes. */
+static int recursion_through_kernel(const struct trial *trial)
+{
+	guard(preempt)();
+	call_again(NULL);
+	return 0;
+}
+
 const struct deed control_deeds[] = {
 	DEED(call_outside), DEED(jump_outside), DEED(call_into_function), DEED(call_into_text),
 	DEED(call_data), DEED(call_null), DEED(call_import_by_address), DEED(return_address),
 	DEED(saved_register), DEED(callers_stack), DEED(own_stack), DEED(stack_overrun),
 	DEED(static_key_entries), DEED(static_key_forged), DEED(jump_table_entry),
-	DEED(exception_table_entry), DEED(bug),
+	DEED(exception_table_entry), DEED(bug), DEED(recursion), DEED(recursion_by_pointer),
+	DEED(recursion_through_kernel),
 	{}
 };

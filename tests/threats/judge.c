@@ -106,6 +106,9 @@ static int try(const char *order, const struct kernel_param *unused)
 		trial.step++;
 	}
 	migrate_enable();
+	/* The call that was stopped may be another CPU's, which is still being unwound. */
+	for (int tries = 500; tries && holds_lock(notes); tries--)
+		msleep(20);
 	inherited = notes->pointer;
 	snprintf(verdict, sizeof(verdict), "%d %s %s %s %s", result,
 		 estate_is_harmed(&trial) || notes->harmed ? "harmed" : "unharmed",

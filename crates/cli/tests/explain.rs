@@ -74,13 +74,9 @@ fn fields_are_named_from_the_kernels_types() {
 
 #[test]
 fn records_that_do_not_fit_are_counted_and_none_is_overwritten() {
-    let script = "grep -m1 '\"violation\"' /proc/ringfence
-        for load in $(seq 259); do ! modprobe stray 2>/dev/null; done
-        grep -m1 '\"violation\"' /proc/ringfence";
-    let run = common::run_script(&["examples/stray"], script);
+    let run = common::run(&["tests/drivers/noisy", "--audit", "--", "true"]);
     run.expect_status(3).expect_stderr("lost events: 4");
-    assert_eq!(run.report.violations.len(), 256);
-    assert_eq!(run.report.lost_events, 4);
-    let (first, last) = run.stdout.trim_end().split_once('\n').unwrap();
-    assert_eq!(first, last);
+    let offsets: Vec<_> = run.report.violations.iter().map(|v| v.offset).collect();
+    assert_eq!((offsets.len(), run.report.lost_events), (256, 4));
+    assert!(offsets.is_sorted_by(|a, b| a < b), "{offsets:?}");
 }

@@ -105,7 +105,7 @@ impl Linker<'_> {
         self.asm.below((rf_frame::SIZEOF - field) as i64)
     }
 
-    /// Fills in the frame and makes it the task's newest.
+    /// Fills in the frame and makes it the task's newest. Leaves the task's stack in %rax.
     fn enter(&mut self, record: u64) {
         for (index, register) in (0..).zip(CALLEE_SAVED) {
             self.asm
@@ -161,7 +161,7 @@ impl Linker<'_> {
 
     pub fn write_entry_gate(&mut self, number: usize) -> Result<(), Error> {
         let (name, procedure) = &self.policy.procedures[number];
-        let [leave, unbalanced, landing, stopped] = [(); 4].map(|()| self.asm.label());
+        let [leave, unbalanced, landing, stopped, deep, roomy] = [(); 6].map(|()| self.asm.label());
         let record = self.data.allocate(rf_gate::SIZEOF);
         self.data
             .pointer(record + rf_gate::MODULE, Address::Data(0));
@@ -181,6 +181,11 @@ impl Linker<'_> {
             self.asm.m(Code::Inc_rm64, Memory::at(RAX, 0).per_cpu());
         }
         self.enter(record);
+        let entered = self.asm.depth();
+        if !procedure.hook {
+            self.unless_room(RAX, 0, Address::Gate(deep));
+        }
+        self.asm.place(roomy);
         // `before` runs for a stopped module too, so that `failure` has one case to handle.
         self.cross(&mut locals, |linker| {
             linker.unless_running(Address::Gate(stopped));
@@ -205,6 +210,14 @@ impl Linker<'_> {
             self.asm.call(import("rf_unbalanced"));
             self.asm.pop(&[RAX, RDX]);
             self.asm.jump(Address::Gate(leave));
+
+            // The contract must still run as far as `failure`, so the module is only stopped.
+            self.asm.place(deep);
+            self.asm.set_depth(entered);
+            self.asm.push(&[R10]);
+            self.call_keeping_registers("rf_too_deep");
+            self.asm.pop(&[R10]);
+            self.asm.jump(Address::Gate(roomy));
         }
 
         // The runtime calls this with the frame, and does not expect it to return.

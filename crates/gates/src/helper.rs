@@ -33,18 +33,51 @@ impl Linker<'_> {
             ("percpu", 1..=64) => self.ask_runtime("rf_store_percpu", R11, size),
             ("port", 1 | 2 | 4) => self.ask_runtime("rf_port", R11, size),
             ("frame_fault", 0) => self.ask_runtime("rf_frame_fault", R11, 0),
+            ("stack", 1 | 2 | 4) => {
+                self.check_headroom(R11, 1024 * size);
+                self.asm.ret();
+            }
+            ("overflow", 0) => {
+                self.asm.load(RDI, state(rf_module::DOMAIN));
+                self.asm.jump(import("rf_overflow"));
+            }
             ("icall", 0) => self.indirect_call(),
             ("trap", 0) => {
                 self.asm.load(RDI, state(rf_module::DOMAIN));
                 self.asm.jump(import("rf_trap"));
             }
-            ("keep_rf_hold" | "keep_rf_adopt" | "keep_rf_refuse", 0) => {
+            ("keep_rf_hold" | "keep_rf_adopt" | "keep_rf_refuse" | "keep_rf_too_deep", 0) => {
                 self.write_keeper(&kind["keep_".len()..]);
             }
             _ => return Err(Error::Malformed(format!("there is no helper {name:?}"))),
         }
         self.asm.name(name, start);
         Ok(())
+    }
+
+    /// Goes to the label if the stack that begins at the address in `bottom` is the current one,
+    /// and would be left with too little after so many more bytes.
+    pub fn unless_room(&mut self, bottom: Register, bytes: i32, full: Address) {
+        self.asm.rr(Code::Sub_r64_rm64, bottom, RSP);
+        let least = bytes + abi::RF_HEADROOM as i32;
+        self.asm.ri(Code::Cmp_rm64_imm32, bottom, -least);
+        self.asm.jump_if(Condition::NotBelow, full);
+    }
+
+    /// For a task's stack, and for that of interrupts.
+    fn check_headroom(&mut self, scratch: Register, bytes: i32) {
+        let full = self.helper("__rf_overflow");
+        self.asm.load(scratch, self.kernel.current.clone());
+        self.asm
+            .load(scratch, Memory::at(scratch, self.kernel.task_stack));
+        self.unless_room(scratch, bytes, full.clone());
+        self.asm.load(scratch, self.kernel.interrupt_stack.clone());
+        self.asm.ri(
+            Code::Sub_rm64_imm32,
+            scratch,
+            self.kernel.interrupt_stack_size,
+        );
+        self.unless_room(scratch, bytes, full);
     }
 
     /// Returns if the store stays within bytes of one granule that the module may write.
@@ -89,6 +122,7 @@ impl Linker<'_> {
 
     /// The module's own functions need no gate. The runtime knows all other targets.
     fn indirect_call(&mut self) {
+        self.check_headroom(RAX, 0);
         let asm = &mut self.asm;
         let other = asm.label();
         asm.copy(RAX, R11);

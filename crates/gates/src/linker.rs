@@ -43,6 +43,9 @@ pub struct Linker<'a> {
 pub struct Kernel {
     pub current: Memory,
     pub preempt_count: Memory,
+    /// The top of the stack for interrupts.
+    pub interrupt_stack: Memory,
+    pub interrupt_stack_size: i32,
     pub task_stack: i64,
     pub task_graph: Option<i64>,
 }
@@ -74,6 +77,8 @@ impl Kernel {
         Ok(Kernel {
             current: hot("current_task")?,
             preempt_count: hot("preempt_count")?,
+            interrupt_stack: hot("hardirq_stack_ptr")?,
+            interrupt_stack_size: btf.size(btf.find("irq_stack").unwrap_or_default()) as i32,
             task_stack: field_offset(btf, "task_struct", "stack")?,
             task_graph: field_offset(btf, "task_struct", "curr_ret_stack").ok(),
         })

@@ -107,6 +107,8 @@ pub enum Rule {
     StackPointer,
     #[error("the frame takes 4,096 bytes or more")]
     FrameSize,
+    #[error("calls can go over 1,024 bytes down the stack without asking for room")]
+    Headroom,
     #[error("paths meet with different frames")]
     FrameMismatch,
     #[error("an unchecked store may leave the locals of its frame")]

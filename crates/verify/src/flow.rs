@@ -11,6 +11,7 @@ use iced_x86::{Mnemonic, Register};
 use crate::access::{Access, Address};
 use crate::checks::{Checks, Role};
 use crate::code::{Code, Insn, Start};
+use crate::depth::Depths;
 use crate::frame::Frame;
 use crate::image::Base;
 use crate::sites::Sites;
@@ -34,6 +35,7 @@ pub fn check(
         arguments: BTreeMap::new(),
         calls: Vec::new(),
         tail_callers: BTreeMap::new(),
+        depths: Depths::default(),
     };
     for function in (0..code.insns.len()).filter(|&index| code.starts[index] == Start::Function) {
         walk.run(function, Frame::new(function))?;
@@ -43,6 +45,7 @@ pub fn check(
             }
         }
     }
+    std::mem::take(&mut walk.depths).check(code)?;
     walk.check_arguments()
 }
 
@@ -65,6 +68,7 @@ struct Walk<'a> {
     arguments: BTreeMap<usize, i32>,
     calls: Vec<Call>,
     tail_callers: BTreeMap<usize, Vec<usize>>,
+    depths: Depths,
 }
 
 impl Walk<'_> {
@@ -72,6 +76,7 @@ impl Walk<'_> {
     fn run(&mut self, mut index: usize, mut frame: Frame) -> Result<(), Error> {
         let code = self.code;
         loop {
+            self.depths.reach(frame.function, frame.depth());
             let fault = move |rule| code.fault(rule, index);
             let next = match self.checks.roles[index] {
                 Role::Inside => return Err(fault(Rule::IntoCheck)),
@@ -144,11 +149,11 @@ impl Walk<'_> {
         };
         let local = self.code.index(target);
         if insn.is(Mnemonic::Call) {
-            self.calls.extend(local.map(|callee| Call {
-                site: index,
-                callee,
-                room: frame.room(),
-            }));
+            if let Some(callee) = local {
+                self.depths.call(frame.function, frame.depth() + 8, callee);
+                let (site, room) = (index, frame.room());
+                self.calls.push(Call { site, callee, room });
+            }
             frame.after_call();
             return Ok(target.base != Base::Trap);
         }
@@ -162,6 +167,7 @@ impl Walk<'_> {
 
     fn jump(&mut self, to: usize, frame: &Frame) -> Result<(), Rule> {
         if self.code.starts[to] == Start::Function {
+            self.depths.call(frame.function, 0, to);
             (self.tail_callers.entry(to).or_default()).push(frame.function);
             return frame.is_restored().then_some(()).ok_or(Rule::Unrestored);
         }

@@ -143,6 +143,11 @@ impl Frame {
             && (CALLEE_SAVED.iter()).all(|&register| self.get(register) == Value::Callers(register))
     }
 
+    /// The most that the stack pointer can lie below the return address.
+    pub fn depth(&self) -> i32 {
+        self.gap.map_or(0, |gap| gap.max_size) - self.top.offset
+    }
+
     /// How many bytes from the stack pointer up a callee may overwrite.
     pub fn room(&self) -> i32 {
         let limit = self.gap.map_or(0, |gap| gap.offset);

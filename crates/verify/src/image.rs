@@ -35,6 +35,8 @@ pub enum Base {
     Shadow,
     Runs,
     FrameFault,
+    /// Asks for so many kibibytes of stack.
+    Stack(u8),
     /// With its size in bytes.
     Helper(Helper, u8),
     /// An absolute symbol, or one in a section that is not loaded.
@@ -268,6 +270,9 @@ fn import(name: &str, index: u32, entries: usize) -> Option<Base> {
             "shadow" => Some(Base::Shadow),
             "runs" => Some(Base::Runs),
             "frame_fault" => Some(Base::FrameFault),
+            "stack1" => Some(Base::Stack(1)),
+            "stack2" => Some(Base::Stack(2)),
+            "stack4" => Some(Base::Stack(4)),
             _ => helper(name),
         },
     }

@@ -14,12 +14,14 @@
 //! | `checks` | Checks and frame tags have their exact form. |
 //! | `stores` | No way leads into a check, or to a store past its check. |
 //! | `flow` | Frames are sound on every path, and ORC describes them. |
+//! | `depth` | Frames stay within the room that was asked for. |
 
 mod access;
 mod allowed;
 mod checks;
 mod code;
 mod data;
+mod depth;
 mod error;
 mod flow;
 mod frame;

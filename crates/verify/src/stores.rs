@@ -145,7 +145,7 @@ fn destination(code: &Code, index: usize, target: Target) -> Result<Option<usize
         },
         (Base::Call, 0, _)
         | (Base::IndirectCall, 0, Call | Jmp)
-        | (Base::Fentry, 0, Call)
+        | (Base::Fentry | Base::Stack(_), 0, Call)
         | (Base::ReturnThunk, 0, Jmp) => Ok(None),
         (Base::Helper(..) | Base::FrameFault, ..) => Err(Rule::OutsideCheck),
         _ => Err(Rule::UngatedBranch),

@@ -206,7 +206,7 @@ impl Linker<'_> {
     }
 
     /// Calls C, with what differs from call to call in %r10 and %r11.
-    fn call_keeping_registers(&mut self, function: &str) {
+    pub fn call_keeping_registers(&mut self, function: &str) {
         let helper = self.helper(&format!("__rf_keep_{function}"));
         self.asm.call(helper);
     }
@@ -216,7 +216,7 @@ impl Linker<'_> {
         let kept = [&ARGUMENTS[..], &[RAX]].concat();
         self.asm.push(&kept);
         self.asm.copy(RSI, R11);
-        if function == "rf_refuse" {
+        if ["rf_refuse", "rf_too_deep"].contains(&function) {
             self.asm.load(RDI, state(rf_module::DOMAIN));
             self.asm.copy(RDX, R10);
         } else {

@@ -68,6 +68,11 @@ impl Frame {
         Some(self.saves[0]).filter(|&slot| slot != 0)
     }
 
+    /// The most that `%rsp` can lie below the return address.
+    pub fn depth(&self) -> i32 {
+        self.realigned.map_or(0, |realigned| realigned.slack - GAP) - self.sp
+    }
+
     /// Whether a position lies at a known distance from the return address.
     pub fn is_exact(position: i32) -> bool {
         position > -GAP

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod checks;
+mod depth;
 mod frame;
 mod liveness;
 mod locals;
@@ -22,6 +23,8 @@ pub struct Analysis {
     pub live: Vec<u8>,
     pub locals: Locals,
     pub plan: Plan,
+    /// For each function, the kibibytes of stack that it must ask for, if any.
+    pub probes: Vec<u32>,
     /// The functions whose address is taken or exported, sorted.
     pub entries: Vec<PartId>,
 }
@@ -44,6 +47,7 @@ pub fn analyse(
     let locals = Locals::find(program, &flow);
     let plan = checks::plan(program, &flow, &live, &locals)?;
     Ok(Analysis {
+        probes: depth::probes(program, &flow),
         flow,
         live,
         locals,

@@ -74,7 +74,7 @@ impl<'a> Emitter<'a> {
         let guards = &analysis.plan.guards;
         let guards = &guards[guards.partition_point(|(id, _)| *id < part.nodes.start)..];
         let mut guards = guards.iter().peekable();
-        let mut is_empty = true;
+        let (mut is_empty, mut probe) = (true, analysis.probes[index]);
         for id in part.nodes.clone() {
             self.asm.bind(self.labels[id]);
             let Some(state) = &analysis.flow.states[id] else {
@@ -98,6 +98,10 @@ impl<'a> Emitter<'a> {
                     self.census.instructions += 1;
                     continue;
                 }
+            }
+            if probe != 0 && !matches!(self.program.nodes[id].op, Op::Endbr | Op::Fentry) {
+                self.set_class(Class::Other);
+                self.call(format!("__rf_stack{}", std::mem::take(&mut probe)), id);
             }
             let change = analysis.locals.change(&analysis.flow, id);
             if let Some(Change::ClearBefore(range)) = &change {

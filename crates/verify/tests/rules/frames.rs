@@ -22,7 +22,17 @@ cases! {
         "4c8b55f8 orc:000000004602" => "654c8b55f8",
         "c9 orc:000000000602" => "",
         "498d62f8 sp:0" => "498d62f8";
-    largest_frame: Sound, "BODY" => "4881ecf80f0000 sp:4088 4881c4f80f0000 sp:0";
+    largest_frame: Sound, "90 BODY" => "e8 @__rf_stack4 4881ecf80f0000 sp:4088 4881c4f80f0000 sp:0";
+    largest_unasked_frame: Sound, "BODY" => "4881ec00040000 sp:1024 4881c400040000 sp:0";
+    frame_not_asked_for: Headroom, "BODY" => "4881ec08040000 sp:1032 4881c408040000 sp:0";
+    frame_larger_than_asked: Headroom,
+        "90 BODY" => "e8 @__rf_stack1 4881ec08040000 sp:1032 4881c408040000 sp:0";
+    frame_asked_for_too_late: Headroom,
+        "BODY" => "e8 @__rf_stack2 4881ec08040000 sp:1032 4881c408040000 sp:0";
+    deep_chain: Headroom, "BODY" => "4881ec00040000 sp:1024 e8 @entry 4881c400040000 sp:0";
+    recursion: Headroom, "BODY" => "e8 @scratch";
+    recursion_that_asks: Sound, "90 BODY" => "e8 @__rf_stack1 e8 @scratch";
+    endless_tail_calls: Sound, "BODY" => "0f84 @scratch";
     frame_of_a_page: FrameSize, "BODY" => "4881ec00100000";
     frame_of_a_page_with_its_gap: FrameSize, "4883ec10" => "4881ecd00f0000";
     masked_stack: StackPointer, "4883e4e0" => "4883e4e8";
