@@ -54,6 +54,19 @@ static bool is_anchored(struct rf_domain *domain)
 	return anchored;
 }
 
+/* Whether the kernel may still follow pointers into the module, even after its `undo` hooks. */
+unsigned long rf_anchored(struct rf_domain *domain)
+{
+	struct rf_domain *holder;
+
+	guard(rcu)();
+	rf_for_each_domain(holder, domain->stopped ? domain->needs : BIT_ULL(domain->id))
+		if (is_anchored(holder))
+			return true;
+	return false;
+}
+EXPORT_SYMBOL(rf_anchored);
+
 /* A library's anchors lead to the functions of its users, and only both can withdraw them. */
 void rf_drain_soon(struct rf_domain *domain)
 {

@@ -89,6 +89,7 @@ unsigned long rf_nodes(void);
 unsigned long rf_header_cloned(const struct sk_buff *skb);
 void rf_put(void *address, unsigned long value, unsigned long size);
 unsigned long rf_stopped(struct rf_domain *domain);
+unsigned long rf_anchored(struct rf_domain *domain);
 void rf_await_drain(struct rf_domain *domain);
 unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function);
 void rf_end_batch(struct request *first, unsigned long timed);

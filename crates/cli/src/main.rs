@@ -39,7 +39,14 @@ fn execute(command: Command) -> Result<Verdict> {
         }
         Command::Confine { input, output } => {
             let confined = apply(&input, ringfence_confine::confine)?;
+            output::prepare(&output, &["xz", "zst", "gz"])?;
             output::save(&output, &confined.image)?;
+            if !confined.needs.is_empty() {
+                let needs = confined.needs.join(" ");
+                progress(format!(
+                    "it loads only if confined modules provide: {needs}"
+                ));
+            }
             for feature in &confined.unavailable {
                 progress(format!("switched off while confined: {feature}"));
             }
@@ -75,13 +82,17 @@ fn apply<T>(
 fn run(mut arguments: args::Run) -> Result<Verdict> {
     let kernel = Kernel::open(&arguments.kernel.name)?;
     let report_file = arguments.report.take();
+    (report_file.iter()).try_for_each(|file| output::prepare(file, &["html"]))?;
     let outcome = ringfence_lab::run(&kernel, &arguments.into())?;
     let report = &outcome.report;
     let verdict = report.verdict();
     if verdict == Verdict::KernelFault
         || (verdict == Verdict::Failed && !report.failures.is_empty())
     {
-        progress("the console's last lines:");
+        progress(match outcome.console_tail.trim() {
+            "" => "the console is empty: the kernel did not start, perhaps for want of --memory",
+            _ => "the console's last lines:",
+        });
         output::print(stderr(), &outcome.console_tail)?;
     }
     output::print(stderr(), report)?;

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use ringfence_events::escape;
+use ringfence_lab::Refused;
 use serde::Serialize;
 
 /// Prints text that may quote a module or a guest, line by line.
@@ -37,6 +38,18 @@ fn write(out: &mut impl Write, data: &[u8]) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result?),
     }
+}
+
+/// Makes the file's folder, and refuses a name that promises another format than is written.
+pub fn prepare(path: &Path, wrong_suffixes: &[&str]) -> Result<()> {
+    if let Some(suffix) =
+        (wrong_suffixes.iter()).find(|&s| path.extension().is_some_and(|e| e == *s))
+    {
+        let cause = format!("cannot write the format .{suffix}");
+        return Err(Refused::because(path.display(), cause).into());
+    }
+    let folder = path.parent().unwrap_or(Path::new(""));
+    fs::create_dir_all(folder).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Writes a file whole or not at all.

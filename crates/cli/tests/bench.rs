@@ -16,7 +16,7 @@ fn a_loop_of_calls_counts_the_same_in_every_round() {
         (6.0..14.0).contains(&number("/baseline/kernel")),
         "{output}"
     );
-    assert!(number("/added") >= 1.0, "{output}");
+    assert!((1.0..=40.0).contains(&number("/added")), "{output}");
     assert!(number("/baseline/deviation_percent") < 1.0, "{output}");
     assert!(number("/confined/deviation_percent") < 1.0, "{output}");
     let costliest = result["profile"][0]["symbol"].as_str().unwrap();

@@ -49,3 +49,29 @@ fn a_scatter_list_must_have_room() {
 fn a_tag_set_outlives_its_queues() {
     stops(7, "frees a tag set that a queue still uses");
 }
+
+/// The kernel would free it, though its disk may be open.
+#[test]
+fn a_driver_that_goes_wrong_as_it_loads_stays_loaded() {
+    for (fault, detail) in [(8, "store violation"), (9, "leaves a device registered")] {
+        let param = format!("--param=wayward.fault={fault}");
+        let script = "exec 3</dev/wayward; rmmod wayward || echo it stays loaded";
+        let run = common::run_script(&["tests/drivers/wayward", &param], script);
+        run.expect_status(3).expect_stderr(detail);
+        assert_eq!(run.stdout, "it stays loaded\n");
+        assert_eq!(run.report.failures, [""; 0]);
+    }
+}
+
+/// Nobody has its disk open by then.
+#[test]
+fn a_driver_that_is_stopped_as_it_unloads_loses_its_disk() {
+    let script = "rmmod wayward; [ -e /sys/block/wayward ] || echo gone";
+    let run = common::run_script(
+        &["tests/drivers/wayward", "--param=wayward.fault=10"],
+        script,
+    );
+    run.expect_status(3).expect_stderr("store violation");
+    assert_eq!(run.stdout, "gone\n");
+    assert_eq!(run.report.kernel_warnings, [""; 0]);
+}

@@ -178,3 +178,28 @@ fn inspect_names_imports_as_text_and_as_json() {
     let json: serde_json::Value = serde_json::from_str(&json.expect_status(0).stdout).unwrap();
     assert_eq!(json["refusals"], serde_json::json!([]));
 }
+
+#[test]
+fn what_it_needs_from_other_modules_is_named() {
+    let output = on("inspect", &clean(), &[]);
+    assert!(
+        output.stdout.contains("needs from confined modules"),
+        "{output}"
+    );
+    confine(&clean()).0.expect_stderr("mii_check_media");
+
+    let mut module = Module::parse(&packaged("e1000")).unwrap();
+    let import = module.symbols.iter_mut().find(|s| s.name == "msleep");
+    import.unwrap().name = "mslept".into();
+    expect_refusal(&module.to_bytes(), "the kernel has no \"mslept\"");
+}
+
+#[test]
+fn the_output_gets_its_folder_and_no_false_suffix() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, status) in [("new/out.ko", 0), ("out.ko.xz", 2)] {
+        let path = folder.path().join(name);
+        on("confine", &clean(), &["-o", path.to_str().unwrap()]).expect_status(status);
+        assert_eq!(path.exists(), status == 0);
+    }
+}

@@ -122,6 +122,7 @@ fn what_cannot_be_run_is_refused_before_booting() {
         (&["--kernel=0.1"], "no such kernel"),
         (&["--kernel=docs"], "neither a built kernel"),
         (&["--param=e1000.debug=1"], "not being loaded"),
+        (&["--report=report.html"], "cannot write the format .html"),
         (&["--memory=lots"], "expected a size"),
     ] {
         let output = ringfence(&[&["run"], arguments].concat());
@@ -177,4 +178,11 @@ fn the_doctor_finds_this_machine_ready() {
         output.stdout.contains(&common::kernel().release),
         "{output}"
     );
+}
+
+#[test]
+fn a_mistyped_parameter_is_a_failure() {
+    let run = run(&["--unconfined", FAULTY, "--param=faulty.nope=1"]);
+    run.expect_status(1);
+    assert_eq!(run.report.failures, ["faulty has no parameter 'nope'"]);
 }

@@ -19,6 +19,8 @@ pub struct Inspection {
     pub census: Option<Census>,
     /// Features that are switched off while it is confined.
     pub unavailable: Vec<String>,
+    /// The functions that it calls in other modules, which must be confined too.
+    pub needs: Vec<String>,
     /// Why `confine` would refuse the module; empty if it would not.
     pub refusals: Vec<String>,
 }
@@ -42,6 +44,7 @@ pub fn inspect(stored: &[u8], target: &Target) -> Result<Inspection, Error> {
         entries: Vec::new(),
         census: None,
         unavailable: Vec::new(),
+        needs: Vec::new(),
         refusals: Vec::new(),
     };
     let confined = crate::rewrite(&module, target, &contracts).and_then(|rewritten| {
@@ -50,7 +53,7 @@ pub fn inspect(stored: &[u8], target: &Target) -> Result<Inspection, Error> {
         crate::link(rewritten, target, &contracts)
     });
     match confined {
-        Ok(confined) => found.unavailable = confined.unavailable,
+        Ok(confined) => (found.unavailable, found.needs) = (confined.unavailable, confined.needs),
         Err(Error::Link(ringfence_gates::Error::Policy(reasons))) => {
             found.refusals = reasons.iter().map(ToString::to_string).collect();
         }
@@ -108,6 +111,13 @@ impl fmt::Display for Inspection {
         }
         for feature in &self.unavailable {
             writeln!(out, "not available while confined: {feature}")?;
+        }
+        write_names(out, "needs from confined modules", &self.needs)?;
+        if self.refusals.is_empty() && !self.needs.is_empty() {
+            return writeln!(
+                out,
+                "It can be confined, and loads if the modules it depends on are too."
+            );
         }
         if self.refusals.is_empty() {
             return writeln!(out, "It can be confined.");

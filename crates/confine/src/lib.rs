@@ -36,6 +36,8 @@ pub struct Confined {
     pub layout: Layout,
     /// Features of the module that are switched off while it is confined.
     pub unavailable: Vec<String>,
+    /// The functions that it calls in other modules, which must be confined too.
+    pub needs: Vec<String>,
 }
 
 fn check_release(module: &Module, target: &Target) -> Result<(), Error> {
@@ -78,6 +80,7 @@ fn link(rewritten: Rewritten, target: &Target, contracts: &Contracts) -> Result<
         image,
         layout: rewritten.layout,
         unavailable: linked.unavailable,
+        needs: linked.needs,
     })
 }
 

@@ -7,7 +7,7 @@ use ringfence_kmod::btf::Btf;
 use serde::{Deserialize, Serialize};
 
 use crate::source::SourceMap;
-use crate::{Load, Record, State, Violation};
+use crate::{Action, Load, Record, State, Violation};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Report {
@@ -106,7 +106,12 @@ impl Report {
 
     pub fn verdict(&self) -> Verdict {
         let violated = !self.violations.is_empty() || self.lost_events > 0;
-        if self.ending != Ending::Finished || (!self.kernel_warnings.is_empty() && !violated) {
+        // A module that is stopped midway can leave the kernel with cause to warn, but not to oops.
+        let is_explained = |warning: &String| match is_oops(warning) {
+            true => self.violations.iter().any(|v| v.action == Action::Allowed),
+            false => violated,
+        };
+        if self.ending != Ending::Finished || !self.kernel_warnings.iter().all(is_explained) {
             Verdict::KernelFault
         } else if violated {
             Verdict::Violation
@@ -130,6 +135,10 @@ impl ModuleReport {
         add_counts(&mut self.entries, load.entries);
         add_counts(&mut self.imports, load.imports);
     }
+}
+
+fn is_oops(warning: &str) -> bool {
+    warning.starts_with("Oops: ") || warning == "tainted by an oops"
 }
 
 fn add_counts(totals: &mut BTreeMap<String, u64>, counts: BTreeMap<String, u64>) {

@@ -59,6 +59,10 @@ fn the_gravest_outcome_decides() {
     assert_eq!(report.verdict(), Verdict::KernelFault);
     report.add(decode(&violation("stray")).unwrap());
     assert_eq!(report.verdict(), Verdict::Violation);
+    report.kernel_warnings.push("Oops: 0000 [#1]".into());
+    assert_eq!(report.verdict(), Verdict::KernelFault);
+    report.violations[0].action = ringfence_events::Action::Allowed;
+    assert_eq!(report.verdict(), Verdict::Violation);
     report.ending = Ending::Panicked;
     assert_eq!(report.verdict(), Verdict::KernelFault);
 }

@@ -44,6 +44,8 @@ pub struct Linked {
     pub module: Module,
     /// Features that the module has and that its gates switch off.
     pub unavailable: Vec<String>,
+    /// The functions that it calls in other modules.
+    pub needs: Vec<String>,
 }
 
 /// Compiles the contracts that a checked module needs, and appends them to it.
@@ -56,12 +58,17 @@ pub fn link(checked: &Module, target: &Target, contracts: &Contracts) -> Result<
     let exports = target.exports();
     subject::check_fit(checked, &btf, &exports)?;
     let (subject, entries) = subject::describe(checked, &exports, &prototypes)?;
+    if let (Some(""), Some(unknown)) = (checked.info("depends"), subject.peer_calls.first()) {
+        let cause = format!("it depends on no module, and the kernel has no {unknown:?}");
+        return Err(Error::Misfit(cause));
+    }
     let policy = ringfence_policy::compile(contracts, &btf, &subject).map_err(Error::Policy)?;
     let kernel = linker::Kernel::new(&btf)?;
     let output = linker::Linker::new(checked, &btf, &policy, &entries, kernel).run()?;
     Ok(Linked {
         module: append::append(checked, output, &exports)?,
         unavailable: policy.unavailable,
+        needs: subject.peer_calls.iter().map(|&name| name.into()).collect(),
     })
 }
 

@@ -49,6 +49,7 @@ load_modules() {
 			nodes=
 		fi
 	done
+	dmesg | sed -n "s/^[^]]*] \([^ ]*\): unknown parameter \('.*'\) ignored$/failure \1 has no parameter \2/p" >&3
 	for module in $must_bind; do
 		if ! await is_bound "$module"; then
 			say "failure $module did not bind to a device"

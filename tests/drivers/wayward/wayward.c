@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A disk that answers reads and never writes. Its `fault` happens at the next read. */
+/* A disk that answers reads and never writes. Its `fault` happens at the next read, or as named. */
 #include <linux/blk-mq.h>
 #include <linux/module.h>
 
-enum { NONE, STRAY, END_TWICE, USE_AFTER_END, SET_END_IO, PAST_ITS_PART, SHORT_LIST, FREE_TAGS };
+enum {
+	NONE, STRAY, END_TWICE, USE_AFTER_END, SET_END_IO, PAST_ITS_PART, SHORT_LIST, FREE_TAGS,
+	STRAY_AT_LOAD, FAIL_AT_LOAD, STRAY_AT_UNLOAD,
+};
 
 static int fault;
 module_param(fault, int, 0644);
@@ -64,8 +67,10 @@ static int __init wayward_init(void)
 	disk->flags = GENHD_FL_NO_PART;
 	set_capacity(disk, 2048);
 	error = add_disk(disk);
+	if (fault == STRAY_AT_LOAD)
+		WRITE_ONCE(disk->fops, NULL);
 	if (!error)
-		return 0;
+		return fault == FAIL_AT_LOAD ? -ENODEV : 0;
 	put_disk(disk);
 free_tags:
 	blk_mq_free_tag_set(&set);
@@ -75,6 +80,8 @@ module_init(wayward_init);
 
 static void __exit wayward_exit(void)
 {
+	if (fault == STRAY_AT_UNLOAD)
+		WRITE_ONCE(disk->fops, NULL);
 	del_gendisk(disk);
 	put_disk(disk);
 	blk_mq_free_tag_set(&set);

@@ -58,6 +58,7 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("nodes", First::Nothing, 0, false),
     ("put", First::Nothing, 3, false),
     ("stopped", First::Domain, 0, false),
+    ("anchored", First::Domain, 0, false),
     ("await_drain", First::Domain, 0, false),
     ("is_ours", First::Domain, 1, false),
     ("end_batch", First::Nothing, 2, false),
