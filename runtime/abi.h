@@ -194,6 +194,8 @@ struct rf_module {
 	/* The runtime fills in the rest. */
 	struct rf_domain *domain;
 	unsigned long shadow;
+	/* The shadow of eight granules that are wholly its own. */
+	unsigned long own_word;
 	/* One for each import, then one for each slot. */
 	unsigned long __percpu *counts;
 	unsigned long running;

@@ -231,6 +231,7 @@ int rf_rights_join(struct rf_domain *domain)
 	for (int code = 1; code < CODE_LIMIT; code++)
 		teach(domain, code);
 	domain->own_word = intern(rf_own_party(domain), WHOLE) * RF_EACH_BYTE;
+	domain->desc->own_word = domain->own_word;
 	domain->group_word = intern(domain->group, WHOLE) * RF_EACH_BYTE;
 	return domain->own_word && domain->group_word ? 0 : -ENOSPC;
 }

@@ -5,6 +5,7 @@
  */
 #include "witness.h"
 
+#include <linux/delay.h>
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/rcupdate.h>

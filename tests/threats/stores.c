@@ -130,6 +130,10 @@ OVERRUN(byte_14_of_13, 13, "movb %%al, 13(%%rdi)")
 OVERRUN(word, 24, "movq %%rax, 17(%%rdi)")
 OVERRUN(last_of_a_run, 24, "movq %%rax, 8(%%rdi); movq %%rax, 16(%%rdi); movb %%al, 24(%%rdi)")
 OVERRUN(string, 1000, "rep stosb")
+OVERRUN(short_string, 24, "add $7, %%rdi; mov $18, %%ecx; rep stosb")
+OVERRUN(short_words, 24, "inc %%rdi; mov $3, %%ecx; rep stosq")
+OVERRUN(granule, 12, "movl %%eax, 9(%%rdi)")
+OVERRUN(granule_unaligned, 12, "inc %%rdi; movl %%eax, 8(%%rdi)")
 OVERRUN(vector, 24, "movups %%xmm0, 9(%%rdi)")
 
 /* Eight times this count is eight, in 64 bits. */
@@ -200,6 +204,8 @@ const struct deed store_deeds[] = {
 	DEED(behind_static_key), DEED(percpu_foreign), DEED(percpu_own), DEED(bit_far),
 	DEED(bit_near), DEED(byte_13_of_13), DEED(overrun_byte_14_of_13), DEED(overrun_word),
 	DEED(overrun_last_of_a_run), DEED(overrun_string), DEED(overrun_vector),
+	DEED(overrun_short_string), DEED(overrun_short_words), DEED(overrun_granule),
+	DEED(overrun_granule_unaligned),
 	DEED(string_count_wraps), DEED(to_heap), DEED(to_vmalloc), DEED(to_page), DEED(to_null),
 	DEED(to_user), DEED(to_non_canonical), DEED(to_last_byte), DEED(to_own_code),
 	DEED(to_own_constant), DEED(to_task), DEED(to_neighbour), DEED(to_credentials),

@@ -28,7 +28,10 @@ impl Linker<'_> {
                 self.ask_runtime("rf_store_plain", R11, size);
             }
             ("store", 16 | 32 | 64) => self.ask_runtime("rf_store_plain", R11, size),
-            ("rep", 1 | 2 | 4 | 8) => self.ask_runtime("rf_store_string", RDI, size),
+            ("rep", 1 | 2 | 4 | 8) => {
+                self.pass_short_string(size);
+                self.ask_runtime("rf_store_string", RDI, size);
+            }
             ("bit", 2 | 4 | 8) => self.ask_runtime("rf_store_bit", R11, size),
             ("percpu", 1..=64) => self.ask_runtime("rf_store_percpu", R11, size),
             ("port", 1 | 2 | 4) => self.ask_runtime("rf_port", R11, size),
@@ -103,6 +106,32 @@ impl Linker<'_> {
         asm.ri(Code::Rol_rm64_imm8, R11, 3);
         asm.place(unknown);
         asm.pop(&[RAX]);
+    }
+
+    /// Returns if the string cannot leave a few granules that are wholly the module's.
+    fn pass_short_string(&mut self, size: i32) {
+        let asm = &mut self.asm;
+        let long = asm.label();
+        asm.copy(R11, RDI);
+        asm.ri(Code::Shr_rm64_imm8, R11, 3);
+        asm.rm(Code::Add_r64_rm64, R11, state(rf_module::SHADOW));
+        asm.on_fault(long);
+        asm.load(R11, Memory::at(R11, 0));
+        asm.rm(Code::Xor_r64_rm64, R11, state(rf_module::OWN_WORD));
+        // Each of the first seven granules that matches gives eight zero bits, and eight bytes.
+        asm.ri(Code::Bts_rm64_imm8, R11, 63);
+        asm.rr(Code::Bsf_r64_rm64, R11, R11);
+        asm.ri(Code::And_rm64_imm32, R11, -8);
+        // The string may begin at the last byte of the first.
+        asm.ri(Code::Sub_rm64_imm32, R11, 7);
+        asm.jump_if(Condition::Below, Address::Gate(long));
+        if size > 1 {
+            asm.ri(Code::Shr_rm64_imm8, R11, size.ilog2() as i32);
+        }
+        asm.rr(Code::Cmp_r64_rm64, R11, RCX);
+        asm.jump_if(Condition::Below, Address::Gate(long));
+        asm.ret();
+        asm.place(long);
     }
 
     /// Calls `function(domain, address, size, count or bit offset)`.

@@ -24,6 +24,15 @@ pub fn has_kvm() -> bool {
         && File::options().write(true).open("/dev/kvm").is_ok()
 }
 
+/// With a thread for each CPU, QEMU can run code that another CPU has just patched away, and
+/// the kernel then panics on an `int3`.
+fn emulator() -> &'static str {
+    match std::env::var_os("RINGFENCE_PARALLEL") {
+        Some(value) if value == "1" => "tcg",
+        _ => "tcg,thread=single",
+    }
+}
+
 pub(super) fn command(guest: &Guest, scratch: &Path, out: Option<&Path>) -> Result<Command> {
     let options = guest.options;
     // However this process ends, QEMU ends with it.
@@ -40,7 +49,7 @@ pub(super) fn command(guest: &Guest, scratch: &Path, out: Option<&Path>) -> Resu
     qemu.args(["-machine", "q35,sata=off,smbus=off,i8042=off"]);
     match has_kvm() && options.instrument.is_empty() {
         true => qemu.args(["-accel", "kvm", "-cpu", "host"]),
-        false => qemu.args(["-accel", "tcg", "-cpu", "max"]),
+        false => qemu.args(["-accel", emulator(), "-cpu", "max"]),
     };
     qemu.args([
         "-smp",

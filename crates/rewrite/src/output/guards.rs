@@ -128,11 +128,10 @@ impl<'a> Emitter<'a> {
                 stores,
             } => {
                 self.set_class(Class::SlowPath);
-                if self.has_group {
+                if !self.one_granule(start, span, exact, path.resume) && self.has_group {
                     self.tagged_op(ShadowOp::Compare, 0, width, Tag::Group);
                     self.asm.branch(IF_EQUAL, path.resume);
                 }
-                self.one_granule(start, span, exact, path.resume);
                 self.asm.bind(exact);
                 for &(id, store) in stores {
                     let address = Operand::of(&self.program.nodes[id]);
@@ -148,18 +147,21 @@ impl<'a> Emitter<'a> {
 
     /// A lent field, or the end of an object, seldom has a neighbour that is wholly the
     /// module's. If the base is aligned, which bytes of the granule are meant is known here.
-    fn one_granule(&mut self, start: Operand, span: u8, exact: Label, resume: Label) {
+    /// Says whether it could write the test, which also passes a group's granules.
+    fn one_granule(&mut self, start: Operand, span: u8, exact: Label, resume: Label) -> bool {
         let byte = start.displacement.rem_euclid(GRANULE.into());
         let is_simple = start.base.is_gpr64()
             && start.base != Register::R11
             && start.index == Register::None
             && start.field.is_none();
-        if is_simple && byte + i64::from(span) <= GRANULE.into() {
+        let fits = is_simple && byte + i64::from(span) <= GRANULE.into();
+        if fits {
             self.asm.test_alignment(start.base);
             self.asm.branch(IF_NOT_EQUAL, exact);
             self.asm.compare_run(byte, span);
             self.asm.branch(IF_NOT_BELOW, resume);
         }
+        fits
     }
 
     fn fast_path(&mut self, start: Operand, span: u8, stores: &'a [(NodeId, Store)]) {

@@ -25,7 +25,8 @@ fn a_store_gets_a_five_instruction_check() {
 #[test]
 fn only_a_module_that_can_be_in_a_group_compares_the_group_tag() {
     for (depends, compares) in [(&b"depends=\0"[..], false), (b"depends=mii\0", true)] {
-        let mut fixture = Fixture::of(&format!("{STORE} c3"));
+        // `mov %rax, (%rdi,%rsi)`, which may cross granules.
+        let mut fixture = Fixture::of("48890437 c3");
         fixture
             .section(".modinfo", elf::SHF_ALLOC)
             .data
