@@ -29,6 +29,9 @@ pub enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Print drafts of the contracts that it lacks
+        #[arg(long, conflicts_with = "json")]
+        draft: bool,
     },
     /// Write a confined copy of a module
     Confine {
@@ -66,12 +69,21 @@ pub struct KernelChoice {
 }
 
 #[derive(Args)]
+pub struct ContractChoice {
+    /// A folder of your own .contract files, to use beside the tool's
+    #[arg(long = "contracts", id = "contracts", value_name = "DIR")]
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Input {
     /// A module, plain or compressed
     #[arg(value_name = "FILE.ko")]
     pub file: PathBuf,
     #[command(flatten)]
     pub kernel: KernelChoice,
+    #[command(flatten)]
+    pub contracts: ContractChoice,
 }
 
 #[derive(Args)]
@@ -84,6 +96,8 @@ pub struct Run {
     command: Vec<OsString>,
     #[command(flatten)]
     pub kernel: KernelChoice,
+    #[command(flatten)]
+    pub contracts: ContractChoice,
     /// Add a QEMU device; known drivers get theirs unasked
     #[arg(long, value_name = "D")]
     device: Vec<String>,
@@ -99,6 +113,9 @@ pub struct Run {
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
+    /// Write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     /// End the guest after this long
     #[arg(long, value_name = "SECONDS", default_value_t = Options::TIMEOUT.as_secs())]
     #[arg(value_parser = value_parser!(u64).range(1..1 << 30))]
@@ -131,6 +148,7 @@ impl From<Run> for Options {
             command: run.command,
             devices: run.device,
             disk: run.disk,
+            contracts: run.contracts.folders,
             audit: run.audit,
             unconfined: run.unconfined,
             timeout: Duration::from_secs(run.timeout),

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use ringfence_confine::LocalContracts;
 use ringfence_events::Verdict;
 use ringfence_kmod::Target;
 use ringfence_lab::{Kernel, Refused, Runtime, progress};
@@ -30,7 +31,15 @@ fn execute(command: Command) -> Result<Verdict> {
     match command {
         Command::Run(arguments) => return run(*arguments),
         Command::Doctor(kernel) => return doctor(&kernel.name),
-        Command::Inspect { input, json } => {
+        Command::Inspect {
+            input, draft: true, ..
+        } => {
+            output::write(
+                &mut stdout(),
+                apply(&input, ringfence_confine::draft)?.as_bytes(),
+            )?;
+        }
+        Command::Inspect { input, json, .. } => {
             let inspection = apply(&input, ringfence_confine::inspect)?;
             output::show(&inspection, json)?;
             if !inspection.refusals.is_empty() {
@@ -71,18 +80,20 @@ fn execute(command: Command) -> Result<Verdict> {
 /// Runs one of the operations on a module file. Any error of theirs is a refusal.
 fn apply<T>(
     input: &Input,
-    operation: fn(&[u8], &Target) -> Result<T, ringfence_confine::Error>,
+    operation: fn(&[u8], &Target, &LocalContracts) -> Result<T, ringfence_confine::Error>,
 ) -> Result<T> {
     let stored = ringfence_lab::read_module(&input.file)?;
     let runtime = Runtime::open(&Kernel::open(&input.kernel.name)?)?;
-    let result = operation(&stored, &runtime.target);
+    let local = ringfence_lab::local_contracts(&input.contracts.folders, &runtime.target)?;
+    let result = operation(&stored, &runtime.target, &local);
     Ok(result.map_err(|error| Refused::because(input.file.display(), error))?)
 }
 
 fn run(mut arguments: args::Run) -> Result<Verdict> {
     let kernel = Kernel::open(&arguments.kernel.name)?;
-    let report_file = arguments.report.take();
-    (report_file.iter()).try_for_each(|file| output::prepare(file, &["html"]))?;
+    let (report_file, junit_file) = (arguments.report.take(), arguments.junit.take());
+    (report_file.iter().chain(&junit_file))
+        .try_for_each(|file| output::prepare(file, &["html"]))?;
     let outcome = ringfence_lab::run(&kernel, &arguments.into())?;
     let report = &outcome.report;
     let verdict = report.verdict();
@@ -96,11 +107,16 @@ fn run(mut arguments: args::Run) -> Result<Verdict> {
         output::print(stderr(), &outcome.console_tail)?;
     }
     output::print(stderr(), report)?;
-    match report_file.map(|file| output::save(&file, &output::json(report)?)) {
-        Some(Err(error)) if verdict == Verdict::Clean => return Err(error),
-        // What went wrong in the guest is the graver news.
-        Some(Err(error)) => progress(format!("{error:#}")),
-        _ => {}
+    let saved = [
+        report_file.map(|file| output::save(&file, &output::json(report)?)),
+        junit_file.map(|file| output::save(&file, &report.to_junit()?)),
+    ];
+    for error in saved.into_iter().flatten().filter_map(Result::err) {
+        match verdict {
+            Verdict::Clean => return Err(error),
+            // What went wrong in the guest is the graver news.
+            _ => progress(format!("{error:#}")),
+        }
     }
     Ok(verdict)
 }

@@ -33,7 +33,8 @@ pub fn json(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok((serde_json::to_string_pretty(value)? + "\n").into_bytes())
 }
 
-fn write(out: &mut impl Write, data: &[u8]) -> Result<()> {
+/// For what is already safe to print.
+pub fn write(out: &mut impl Write, data: &[u8]) -> Result<()> {
     match out.write_all(data) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => Ok(result?),

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use ringfence_kmod::{Module, Place, Target};
-use ringfence_policy::Contracts;
+use ringfence_kmod::{Module, Place, Target, btf::Btf};
 use serde::Serialize;
 
-use crate::{Census, Error};
+use crate::{Census, Error, LocalContracts};
 
 #[derive(Debug, Serialize)]
 pub struct Inspection {
@@ -32,8 +31,12 @@ fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
 }
 
 /// Fails only for a file that is not a module.
-pub fn inspect(stored: &[u8], target: &Target) -> Result<Inspection, Error> {
-    let (module, contracts) = (Module::parse(stored)?, Contracts::built_in()?);
+pub fn inspect(
+    stored: &[u8],
+    target: &Target,
+    local: &LocalContracts,
+) -> Result<Inspection, Error> {
+    let (module, contracts) = (Module::parse(stored)?, local.with_built_in()?);
     let symbols = || module.symbols.iter();
     let undefined = symbols().filter(|symbol| symbol.place == Place::Undefined);
     let mut found = Inspection {
@@ -60,6 +63,21 @@ pub fn inspect(stored: &[u8], target: &Target) -> Result<Inspection, Error> {
         Err(error) => found.refusals.push(error.to_string()),
     }
     Ok(found)
+}
+
+/// The text of a contract file for the imports that have none.
+pub fn draft(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<String, Error> {
+    let reasons = match crate::confine(stored, target, local) {
+        Err(Error::Link(ringfence_gates::Error::Policy(reasons))) => reasons,
+        other => other.map(|_| Vec::new())?,
+    };
+    let missing = reasons.iter().filter_map(|reason| match reason {
+        ringfence_policy::Error::NoContract(name) => Some(name.as_str()),
+        _ => None,
+    });
+    let mut missing: Vec<_> = missing.collect();
+    missing.sort_unstable();
+    crate::draft::write(&missing, local, &Btf::parse(&target.btf)?)
 }
 
 fn write_names(out: &mut fmt::Formatter, title: &str, names: &[String]) -> fmt::Result {

@@ -1,12 +1,15 @@
 //! Confines, verifies and inspects module files.
 
+mod draft;
 mod inspect;
+mod local;
 
 use ringfence_kmod::{Module, Target, unpack};
 use ringfence_policy::Contracts;
 use ringfence_rewrite::Rewritten;
 
-pub use inspect::{Inspection, inspect};
+pub use inspect::{Inspection, draft, inspect};
+pub use local::LocalContracts;
 pub use ringfence_rewrite::{Census, Check, Class, Layout, Range};
 
 /// Why a file is refused.
@@ -16,6 +19,8 @@ pub enum Error {
     File(#[from] ringfence_kmod::Error),
     #[error("built for another kernel: {built:?}, not {wanted:?}")]
     Release { built: String, wanted: String },
+    #[error("{}: {}", .0.display(), .1)]
+    Unreadable(std::path::PathBuf, std::io::Error),
     #[error("it is already confined")]
     AlreadyConfined,
     #[error(transparent)]
@@ -85,17 +90,17 @@ fn link(rewritten: Rewritten, target: &Target, contracts: &Contracts) -> Result<
 }
 
 /// Rewrites a module as it is stored, gives it gates, and verifies the result.
-pub fn confine(stored: &[u8], target: &Target) -> Result<Confined, Error> {
-    let contracts = Contracts::built_in()?;
+pub fn confine(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<Confined, Error> {
+    let contracts = local.with_built_in()?;
     let rewritten = rewrite(&Module::parse(stored)?, target, &contracts)?;
     link(rewritten, target, &contracts)
 }
 
 /// Decides from a file's bytes alone that it is confined.
-pub fn verify(stored: &[u8], target: &Target) -> Result<(), Error> {
+pub fn verify(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<(), Error> {
     let image = unpack(stored)?;
     let checked = verify_checks(&image, target)?;
-    let again = ringfence_gates::link(&checked, target, &Contracts::built_in()?)?;
+    let again = ringfence_gates::link(&checked, target, &local.with_built_in()?)?;
     match again.module.to_bytes() == *image {
         true => Ok(()),
         false => Err(Error::Gates),

@@ -1,5 +1,6 @@
 //! The records that the runtime publishes in `/proc/ringfence`, and the report made from them.
 
+mod junit;
 mod record;
 mod report;
 mod source;

@@ -103,6 +103,17 @@ impl Display for Violation {
     }
 }
 
+impl Display for Ending {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Ending::Finished => "ran to the end",
+            Ending::Panicked => "panicked",
+            Ending::TimedOut => "hung or ran out of time (see --timeout)",
+            Ending::Vanished => "was reset or switched off",
+        })
+    }
+}
+
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         for module in &self.modules {
@@ -120,17 +131,11 @@ impl Display for Report {
         if let Some(status @ 1..) = self.command_status {
             writeln!(out, "the command exited with status {status}")?;
         }
-        let ending = match self.ending {
-            Ending::Finished => "ran to the end",
-            Ending::Panicked => "panicked",
-            Ending::TimedOut => "hung or ran out of time (see --timeout)",
-            Ending::Vanished => "was reset or switched off",
-        };
         let (violations, lost) = (self.violations.len(), self.lost_events);
         let counts = format!("violations: {violations}, lost events: {lost}");
         line(
             out,
-            format_args!("Linux {} {ending}; {counts}", self.kernel),
+            format_args!("Linux {} {}; {counts}", self.kernel, self.ending),
         )
     }
 }

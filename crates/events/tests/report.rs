@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use quick_xml::events::Event;
 use ringfence_events::{DecodeError, Ending, Report, State, Verdict, decode, escape};
 use serde_json::json;
 
@@ -94,6 +95,27 @@ proptest! {
         let summary = report(&[violation(&text)]).to_string();
         prop_assert_eq!(summary.lines().count(), plain.lines().count());
         prop_assert!(summary.chars().all(|c| c == '\n' || !c.is_control()));
+    }
+
+    #[test]
+    fn junit_is_well_formed_and_fails_with_the_run(text in "[\\x00-\\xff]{0,16}", faults in 0..32u8) {
+        let mut report = report(&[violation(&text)][..usize::from(faults & 1)]);
+        report.failures.extend((faults & 2 != 0).then(|| format!("<{text}")));
+        report.command_status = Some((faults & 4).into());
+        report.lost_events = (faults & 8).into();
+        report.ending = [Ending::Finished, Ending::TimedOut][usize::from(faults >> 4)];
+        let xml = String::from_utf8(report.to_junit().unwrap()).unwrap();
+        prop_assert!(xml.chars().all(|c| c == '\n' || !c.is_control()));
+        let (mut reader, mut failures) = (quick_xml::Reader::from_str(&xml), 0);
+        loop {
+            match reader.read_event().unwrap() {
+                Event::Start(tag) if tag.name().as_ref() == "failure" => failures += 1,
+                Event::Eof => break,
+                _ => {}
+            }
+        }
+        prop_assert_eq!(failures, faults.count_ones());
+        prop_assert_eq!(failures == 0, report.verdict() == Verdict::Clean);
     }
 
     #[test]

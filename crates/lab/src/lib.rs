@@ -15,6 +15,11 @@ mod runtime;
 mod support;
 pub mod tool;
 
+use std::path::PathBuf;
+
+use ringfence_confine::LocalContracts;
+use ringfence_kmod::Target;
+
 pub use guest::has_kvm;
 pub use kbuild::Sources;
 pub use kernel::{DEFAULT_KERNEL, Kernel};
@@ -33,6 +38,13 @@ impl Refused {
     pub fn because(what: impl std::fmt::Display, why: impl std::fmt::Display) -> Self {
         Refused(format!("{what}: {why}"))
     }
+}
+
+/// Reads a user's folders of contracts, and checks them against a kernel.
+pub fn local_contracts(folders: &[PathBuf], target: &Target) -> Result<LocalContracts, Refused> {
+    let checked =
+        LocalContracts::read(folders).and_then(|local| local.validate(target).map(|()| local));
+    checked.map_err(|error| Refused(error.to_string()))
 }
 
 /// Tells the user, on stderr, what is going on.

@@ -14,6 +14,8 @@ pub struct Options {
     /// QEMU devices, as `-device` takes them.
     pub devices: Vec<String>,
     pub disk: Option<Size>,
+    /// Folders of further contracts.
+    pub contracts: Vec<PathBuf>,
     pub audit: bool,
     pub unconfined: bool,
     pub timeout: Duration,
@@ -42,6 +44,7 @@ impl Default for Options {
             command: Vec::new(),
             devices: Vec::new(),
             disk: None,
+            contracts: Vec::new(),
             audit: false,
             unconfined: false,
             timeout: Self::TIMEOUT,

@@ -40,9 +40,10 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
     let mut runtime = None;
     if !options.unconfined && !under_test.is_empty() {
         let Runtime { module, target } = Runtime::open(kernel)?;
+        let local = crate::local_contracts(&options.contracts, &target)?;
         runtime = Some(Found::read(&module)?);
         for module in &under_test {
-            let output = ringfence_confine::confine(&module.image, &target)
+            let output = ringfence_confine::confine(&module.image, &target, &local)
                 .map_err(|error| Refused::because(module.path.display(), error))?;
             confined.push((module.name.clone(), output));
         }

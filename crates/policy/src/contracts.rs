@@ -30,6 +30,11 @@ impl<'a> Contracts<'a> {
         Self::parse(BUILT_IN)
     }
 
+    /// The same, and these files too.
+    pub fn built_in_and(more: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Self, Error> {
+        Self::parse(&Vec::from_iter(BUILT_IN.iter().copied().chain(more)))
+    }
+
     /// Reads files, given by name and text. No two may declare the same thing.
     pub fn parse(files: &[(&'a str, &'a str)]) -> Result<Self, Error> {
         let mut items = Vec::new();
@@ -73,10 +78,15 @@ impl<'a> Contracts<'a> {
 
     /// Every kernel function that has a contract.
     pub fn imports(&self) -> impl Iterator<Item = &'a str> {
-        let calls = self.items.iter().filter_map(|(_, item)| match item {
-            Item::Call(call) => Some(&call.names),
+        self.placed_imports().map(|(_, name)| name)
+    }
+
+    /// The same, each with the place of its contract.
+    pub fn placed_imports(&self) -> impl Iterator<Item = (Position<'a>, &'a str)> {
+        let calls = self.items.iter().filter_map(|(at, item)| match item {
+            Item::Call(call) => Some(call.names.iter().map(|&name| (*at, name))),
             _ => None,
         });
-        calls.flatten().copied().filter(|name| !name.contains('.'))
+        calls.flatten().filter(|(_, name)| !name.contains('.'))
     }
 }

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Calls two functions that Ringfence has no contract for. Its own are in contracts/. */
+#include <linux/kernel.h>
+#include <linux/lcm.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+static unsigned int room = 2 * sizeof(long);
+module_param(room, uint, 0444);
+MODULE_PARM_DESC(room, "The size of the buffer; under 16 is too small");
+
+static int __init hex_init(void)
+{
+	unsigned long number = lcm_not_zero(room, 3);
+	char *text = kmalloc(room, GFP_KERNEL);
+
+	if (!text)
+		return -ENOMEM;
+	bin2hex(text, &number, sizeof(number));
+	pr_info("hex: %.*s\n", room, text);
+	kfree(text);
+	return 0;
+}
+module_init(hex_init);
+
+MODULE_DESCRIPTION("Needs contracts of its own");
+MODULE_LICENSE("GPL");
