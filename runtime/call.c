@@ -4,7 +4,7 @@
  * of a stub, which refuses the kernel until a contract binds it to a role. A module's
  * indirect call reaches only stubs of its kin and kernel functions with a gate.
  */
-#include "ringfence.h"
+#include "compat.h"
 
 #include <linux/rculist.h>
 #include <linux/slab.h>
@@ -162,14 +162,9 @@ unsigned long rf_inside(struct rf_domain *domain, unsigned long start, unsigned 
 	struct rf_domain *owner;
 
 	guard(rcu)();
-	rf_for_each_domain(owner, domain->kin) {
-		for_class_mod_mem_type(type, core_data) {
-			const struct module_memory *memory = &owner->mod->mem[type];
-
-			if (rf_within(start, size, (unsigned long)memory->base, memory->size))
-				return true;
-		}
-	}
+	rf_for_each_domain(owner, domain->kin)
+		if (rf_in_lasting_data(owner->mod, start, size))
+			return true;
 	return false;
 }
 EXPORT_SYMBOL(rf_inside);

@@ -10,7 +10,7 @@ static char type_names[RF_MAX_CLASSES][48];
 static int intern_type(const char *name)
 {
 	for (int type = 0; type < RF_MAX_CLASSES; type++) {
-		if (!type_names[type][0] && strscpy(type_names[type], name) < 0)
+		if (!type_names[type][0] && strscpy(type_names[type], name, sizeof(type_names[type])) < 0)
 			return -ENAMETOOLONG;
 		if (!strcmp(type_names[type], name))
 			return type;

@@ -60,16 +60,18 @@ static int patch_tags(const struct rf_domain *domain)
 	const struct rf_module *desc = domain->desc;
 	unsigned long skew = offset_in_page(desc->text.start);
 	unsigned long count = PFN_UP(skew + desc->text.size);
-	struct page **pages __free(kvfree) = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL);
+	struct page **pages;
 	u8 *alias;
 
 	if (!desc->tag_count)
 		return 0;
+	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL);
 	if (!pages)
 		return -ENOMEM;
 	for (unsigned long i = 0; i < count; i++)
 		pages[i] = vmalloc_to_page((void *)(desc->text.start - skew) + i * PAGE_SIZE);
 	alias = vmap(pages, count, VM_MAP, PAGE_KERNEL);
+	kvfree(pages);
 	if (!alias)
 		return -ENOMEM;
 	for (const struct rf_tag_site *site = desc->tags; site < desc->tags + desc->tag_count;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What contracts need, and the kernel has only inline. */
-#include "ringfence.h"
+#include "compat.h"
 
 #include <linux/blk-mq.h>
 #include <linux/scatterlist.h>
@@ -90,8 +90,9 @@ EXPORT_SYMBOL(rf_is_ours);
 /* The module could change its own batch after the check. It cannot reach this one. */
 void rf_end_batch(struct request *first, unsigned long timed)
 {
-	struct io_comp_batch batch = { .req_list.head = first, .need_ts = timed };
+	struct io_comp_batch batch = { .need_ts = timed };
 
+	rf_first_request(&batch) = first;
 	blk_mq_end_request_batch(&batch);
 }
 EXPORT_SYMBOL(rf_end_batch);

@@ -24,7 +24,7 @@ static void tidy(struct work_struct *work)
 
 static int __init ringfence_init(void)
 {
-	int error = rf_shadow_init();
+	int error = rf_lookup_init() ?: rf_shadow_init();
 
 	if (error)
 		return error;

@@ -16,7 +16,7 @@ struct search {
 
 static void set_type(struct rf_owner *owner, const char *type, unsigned long offset)
 {
-	strscpy(owner->type, type);
+	strscpy(owner->type, type, sizeof(owner->type));
 	owner->offset = offset;
 }
 

@@ -3,7 +3,7 @@
  * Checks the format of a printf-like import. Some of the kernel's conversions call
  * functions that they find through their argument, which the module could forge.
  */
-#include "ringfence.h"
+#include "compat.h"
 
 #define MAX_NESTING 3
 
@@ -16,8 +16,7 @@ static bool is_constant(struct rf_domain *domain, const char *fmt)
 		return true;
 	guard(rcu)();
 	rf_for_each_domain(owner, domain->kin)
-		if (within_module_mem_type(at, owner->mod, MOD_RODATA) ||
-		    within_module_mem_type(at, owner->mod, MOD_INIT_RODATA))
+		if (rf_in_constants(owner->mod, at))
 			return true;
 	return false;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* /proc/ringfence: one JSON object to a line. docs/running.md describes the records. */
-#include "ringfence.h"
+#include "compat.h"
 
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
@@ -49,7 +49,7 @@ static unsigned long print_counts(struct seq_buf *out, const struct rf_module *d
 		if (!calls)
 			continue;
 		if (i < desc->import_count)
-			strscpy(name, desc->imports[i].name);
+			strscpy(name, desc->imports[i].name, sizeof(name));
 		else
 			snprintf(name, sizeof(name), "%ps",
 				 (void *)desc->slots[i - desc->import_count].body);

@@ -4,9 +4,8 @@
  * granule that the party may write. Codes are made when first needed; when they run
  * short, a granule gets SPILLED and its meaning goes in a table.
  */
+#include "compat.h"
 #include "shadow.h"
-
-#include <linux/unaligned.h>
 #include <linux/xarray.h>
 
 /* 0xfd and 0xfe stand for tags in a module that is not loaded, and match nothing. */

@@ -111,6 +111,10 @@ static inline bool rf_within(unsigned long address, unsigned long size,
 	return address - start < length && size <= length - (address - start);
 }
 
+/* lookup.c */
+int rf_lookup_init(void);
+void *rf_find_function(const char *name);
+
 /* shadow.c */
 extern unsigned long rf_shadow_offset, rf_shadow_floor;
 int rf_shadow_init(void);

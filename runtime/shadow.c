@@ -10,7 +10,6 @@
  */
 #include "ringfence.h"
 
-#include <linux/kprobes.h>
 #include <linux/mm.h>
 #include <linux/static_call.h>
 #include <linux/vmalloc.h>
@@ -157,21 +156,12 @@ static void flush_here(void *unused)
 	__flush_tlb_all();
 }
 
-/*
- * get_vm_area() is not exported, so a kprobe finds it. Its ENDBR is sealed, so a
- * static call reaches it.
- */
 static struct vm_struct *reserve_addresses(unsigned long size)
 {
-	struct kprobe probe = { .symbol_name = "get_vm_area", .flags = KPROBE_FLAG_DISABLED };
-	typeof(&get_vm_area) function;
+	typeof(&get_vm_area) function = rf_find_function("get_vm_area");
 
-	if (register_kprobe(&probe)) {
-		pr_err("cannot find get_vm_area(): the kernel must allow kprobes\n");
+	if (!function)
 		return NULL;
-	}
-	function = (void *)probe.addr;
-	unregister_kprobe(&probe);
 	static_call_update(rf_get_vm_area, function);
 	return static_call(rf_get_vm_area)(size, VM_IOREMAP);
 }

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The exact answer to "may this domain write here?", and the primitives that change it. */
-#include "ringfence.h"
+#include "compat.h"
 
 #include <linux/overflow.h>
-#include <linux/unaligned.h>
 
 /* Past this, the general search is the faster. */
 #define SHORT 768

@@ -3,7 +3,7 @@
  * Recording a violation and stopping its module. Records are never overwritten: when
  * the log is full, later ones are counted as lost, and still go to the kernel's log.
  */
-#include "ringfence.h"
+#include "compat.h"
 
 #include <linux/bsearch.h>
 #include <linux/kallsyms.h>
@@ -78,7 +78,7 @@ static void locate(struct record *record, const struct rf_module *desc)
 		} else if (rf_within(at - 1, 1, desc->gates.start, desc->gates.size)) {
 			name_function(name, at - 1);
 			if (strchr(name, '.') && !strstr(name, ".common.") && !record->gate[0])
-				strscpy(record->gate, strchr(name, '.') + 1);
+				strscpy(record->gate, strchr(name, '.') + 1, sizeof(record->gate));
 			record->site += at;
 			/* The function that this gate called has returned, or made a tail call. */
 			if (str_has_prefix(name, "__rf_role.") && frame)
@@ -112,7 +112,7 @@ static __printf(5, 0) void append(struct rf_domain *domain, enum rf_kind kind,
 	record->allowed = !domain->stopped;
 	record->address = address;
 	record->size = size;
-	strscpy(record->module, domain->mod->name);
+	strscpy(record->module, domain->mod->name, sizeof(record->module));
 	vsnprintf(record->detail, sizeof(record->detail), fmt, args);
 	locate(record, domain->desc);
 	/* Gates check small writes with the helpers that the module's own stores use. */

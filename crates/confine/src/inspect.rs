@@ -50,10 +50,11 @@ pub fn inspect(
         needs: Vec::new(),
         refusals: Vec::new(),
     };
-    let confined = crate::rewrite(&module, target, &contracts).and_then(|rewritten| {
+    let btf = Btf::parse(&target.btf)?;
+    let confined = crate::rewrite(&module, target, &btf, &contracts).and_then(|rewritten| {
         found.census = Some(rewritten.census.clone());
         found.entries = sorted(ringfence_gates::entry_names(&rewritten.module)?.into_iter());
-        crate::link(rewritten, target, &contracts)
+        crate::link(rewritten, target, btf, &contracts)
     });
     match confined {
         Ok(confined) => (found.unavailable, found.needs) = (confined.unavailable, confined.needs),

@@ -4,7 +4,7 @@ mod draft;
 mod inspect;
 mod local;
 
-use ringfence_kmod::{Module, Target, unpack};
+use ringfence_kmod::{Dialect, Module, Target, btf::Btf, unpack};
 use ringfence_policy::Contracts;
 use ringfence_rewrite::Rewritten;
 
@@ -57,30 +57,45 @@ fn check_release(module: &Module, target: &Target) -> Result<(), Error> {
     })
 }
 
-fn rewrite(module: &Module, target: &Target, contracts: &Contracts) -> Result<Rewritten, Error> {
+fn rewrite(
+    module: &Module,
+    target: &Target,
+    btf: &Btf,
+    contracts: &Contracts,
+) -> Result<Rewritten, Error> {
     if ringfence_gates::is_linked(module) {
         return Err(Error::AlreadyConfined);
     }
     check_release(module, target)?;
     let never_returns = |import: &str| contracts.never_returns(import);
-    Ok(ringfence_rewrite::rewrite(module, &never_returns)?)
+    Ok(ringfence_rewrite::rewrite(
+        module,
+        Dialect::of(btf)?,
+        &never_returns,
+    )?)
 }
 
 /// Runs the verifier on a confined file, and gives what is under its gates.
-fn verify_checks(image: &[u8], target: &Target) -> Result<Module, Error> {
+fn verify_checks(image: &[u8], target: &Target, dialect: Dialect) -> Result<Module, Error> {
     let module = Module::parse(image)?;
     check_release(&module, target)?;
     let checked = ringfence_gates::unlink(&module)?;
-    ringfence_verify::verify(&checked)?;
+    ringfence_verify::verify(&checked, dialect)?;
     Ok(checked)
 }
 
-fn link(rewritten: Rewritten, target: &Target, contracts: &Contracts) -> Result<Confined, Error> {
+fn link(
+    rewritten: Rewritten,
+    target: &Target,
+    btf: Btf,
+    contracts: &Contracts,
+) -> Result<Confined, Error> {
     // Writing a module orders its symbols, and `verify` will link it in that order.
     let checked = Module::parse(&rewritten.module.to_bytes())?;
-    let linked = ringfence_gates::link(&checked, target, contracts)?;
+    let dialect = Dialect::of(&btf)?;
+    let linked = ringfence_gates::link(&checked, target, btf, contracts)?;
     let image = linked.module.to_bytes();
-    verify_checks(&image, target)?;
+    verify_checks(&image, target, dialect)?;
     Ok(Confined {
         image,
         layout: rewritten.layout,
@@ -92,15 +107,17 @@ fn link(rewritten: Rewritten, target: &Target, contracts: &Contracts) -> Result<
 /// Rewrites a module as it is stored, gives it gates, and verifies the result.
 pub fn confine(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<Confined, Error> {
     let contracts = local.with_built_in()?;
-    let rewritten = rewrite(&Module::parse(stored)?, target, &contracts)?;
-    link(rewritten, target, &contracts)
+    let btf = Btf::parse(&target.btf)?;
+    let rewritten = rewrite(&Module::parse(stored)?, target, &btf, &contracts)?;
+    link(rewritten, target, btf, &contracts)
 }
 
 /// Decides from a file's bytes alone that it is confined.
 pub fn verify(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<(), Error> {
     let image = unpack(stored)?;
-    let checked = verify_checks(&image, target)?;
-    let again = ringfence_gates::link(&checked, target, &local.with_built_in()?)?;
+    let btf = Btf::parse(&target.btf)?;
+    let checked = verify_checks(&image, target, Dialect::of(&btf)?)?;
+    let again = ringfence_gates::link(&checked, target, btf, &local.with_built_in()?)?;
     match again.module.to_bytes() == *image {
         true => Ok(()),
         false => Err(Error::Gates),

@@ -1,6 +1,6 @@
 //! Adds gates to a module's sections, symbols and tables, and takes them off again.
 
-use ringfence_kmod::{Export, Module, Place, Reloc, Section, Symbol, elf};
+use ringfence_kmod::{Dialect, Export, Module, Place, Reloc, Section, Symbol, elf};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
@@ -12,8 +12,8 @@ use crate::linker::Output;
 /// the number of bytes and of relocations in each of its sections.
 const RECORD: &str = ".ringfence.link";
 const EX_TYPE_DEFAULT: u32 = 1;
-/// The last field of an ORC entry: a call frame, found from the stack pointer.
-const ORC_CALL_FROM_SP: u16 = 2 << 8 | 5;
+/// How an ORC entry names the stack pointer.
+const ORC_SP: u8 = 5;
 pub const VERSION_SIZE: usize = 64;
 
 pub fn is_linked(module: &Module) -> bool {
@@ -145,7 +145,7 @@ impl Appender<'_> {
         Ok(())
     }
 
-    fn extend_tables(&mut self) -> Result<(), Error> {
+    fn extend_tables(&mut self, dialect: Dialect) -> Result<(), Error> {
         let asm = self.asm;
         for (name, sites) in [
             (".return_sites", &asm.returns),
@@ -163,10 +163,11 @@ impl Appender<'_> {
                 .extend(EX_TYPE_DEFAULT.to_le_bytes());
         }
         let (sites, entries) = (self.table(".orc_unwind_ip")?, self.table(".orc_unwind")?);
+        let call_from_sp = u16::from_le_bytes([ORC_SP, dialect.orc_call()]);
         let frames = asm
             .depths
             .iter()
-            .map(|&(at, depth)| (at, [depth as u16 + 8, 0, ORC_CALL_FROM_SP]));
+            .map(|&(at, depth)| (at, [depth as u16 + 8, 0, call_from_sp]));
         for (site, entry) in frames.chain([(asm.here(), [0; 3])]) {
             self.list(sites, site)?;
             let bytes = entry.into_iter().flat_map(u16::to_le_bytes);
@@ -180,6 +181,7 @@ pub fn append(
     checked: &Module,
     Output { asm, data }: Output,
     exports: &FxHashMap<&str, Export>,
+    dialect: Dialect,
 ) -> Result<Module, Error> {
     let symbols = checked.symbols.iter().enumerate();
     let undefined = symbols.filter(|(_, symbol)| symbol.place == Place::Undefined);
@@ -220,7 +222,7 @@ pub fn append(
     for (offset, to) in &data.pointers {
         out.relocate(out.data, *offset, elf::R_X86_64_64, to)?;
     }
-    out.extend_tables()?;
+    out.extend_tables(dialect)?;
     out.add_versions();
     for (name, start, end) in &asm.functions {
         out.define(name, elf::STT_FUNC, out.gates, *start, end - start);

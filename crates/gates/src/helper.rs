@@ -74,7 +74,11 @@ impl Linker<'_> {
         self.asm
             .load(scratch, Memory::at(scratch, self.kernel.task_stack));
         self.unless_room(scratch, bytes, full.clone());
-        self.asm.load(scratch, self.kernel.interrupt_stack.clone());
+        let top = self.kernel.interrupt_stack.clone().unwrap_or_else(|| {
+            self.asm.load(scratch, Memory::of(import("rf_irq_stack")));
+            Memory::at(scratch, 0).per_cpu()
+        });
+        self.asm.load(scratch, top);
         self.asm.ri(
             Code::Sub_rm64_imm32,
             scratch,

@@ -20,7 +20,7 @@ mod abi {
     include!(concat!(env!("OUT_DIR"), "/abi.rs"));
 }
 
-use ringfence_kmod::{Module, Target, btf::Btf};
+use ringfence_kmod::{Dialect, Module, Target, btf::Btf};
 use ringfence_policy::Contracts;
 
 pub use append::{is_linked, unlink};
@@ -49,8 +49,16 @@ pub struct Linked {
 }
 
 /// Compiles the contracts that a checked module needs, and appends them to it.
-pub fn link(checked: &Module, target: &Target, contracts: &Contracts) -> Result<Linked, Error> {
-    let mut btf = Btf::parse(&target.btf)?;
+/// `btf` is the target's.
+pub fn link<'a>(
+    checked: &'a Module,
+    target: &Target,
+    mut btf: Btf<'a>,
+    contracts: &Contracts,
+) -> Result<Linked, Error> {
+    // Before the module's own types are known, so that none can stand in for the kernel's.
+    let dialect = Dialect::of(&btf)?;
+    let kernel = linker::Kernel::new(&btf, dialect)?;
     let prototypes = match checked.section(".BTF") {
         Some(own) => btf.extend(&own.data)?,
         None => Default::default(),
@@ -63,10 +71,9 @@ pub fn link(checked: &Module, target: &Target, contracts: &Contracts) -> Result<
         return Err(Error::Misfit(cause));
     }
     let policy = ringfence_policy::compile(contracts, &btf, &subject).map_err(Error::Policy)?;
-    let kernel = linker::Kernel::new(&btf)?;
     let output = linker::Linker::new(checked, &btf, &policy, &entries, kernel).run()?;
     Ok(Linked {
-        module: append::append(checked, output, &exports)?,
+        module: append::append(checked, output, &exports, dialect)?,
         unavailable: policy.unavailable,
         needs: subject.peer_calls.iter().map(|&name| name.into()).collect(),
     })

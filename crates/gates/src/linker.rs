@@ -1,6 +1,6 @@
 //! What the parts of the linker share: the code, the data, and where things are in them.
 
-use ringfence_kmod::{Module, Place, btf::Btf};
+use ringfence_kmod::{Dialect, Module, Place, btf::Btf};
 use ringfence_policy::Policy;
 use rustc_hash::FxHashMap;
 
@@ -43,8 +43,8 @@ pub struct Linker<'a> {
 pub struct Kernel {
     pub current: Memory,
     pub preempt_count: Memory,
-    /// The top of the stack for interrupts.
-    pub interrupt_stack: Memory,
+    /// The top of the stack for interrupts, if the kernel exports it.
+    pub interrupt_stack: Option<Memory>,
     pub interrupt_stack_size: i32,
     pub task_stack: i64,
     pub task_graph: Option<i64>,
@@ -69,15 +69,15 @@ pub fn constant(name: &str) -> Result<u64, Error> {
 }
 
 impl Kernel {
-    pub fn new(btf: &Btf) -> Result<Self, Error> {
-        let hot = |field| {
-            let offset = field_offset(btf, "pcpu_hot", field)?;
-            Ok::<_, Error>(Memory::of(Address::Import("pcpu_hot".into(), offset)).per_cpu())
+    pub fn new(btf: &Btf, dialect: Dialect) -> Result<Self, Error> {
+        let per_cpu = |(name, offset): (&str, i64)| {
+            Memory::of(Address::Import(name.into(), offset)).per_cpu()
         };
+        let hot = |field| Some(("pcpu_hot", field_offset(btf, "pcpu_hot", field).ok()?));
         Ok(Kernel {
-            current: hot("current_task")?,
-            preempt_count: hot("preempt_count")?,
-            interrupt_stack: hot("hardirq_stack_ptr")?,
+            current: per_cpu(hot("current_task").unwrap_or(("current_task", 0))),
+            preempt_count: per_cpu(dialect.preempt_count),
+            interrupt_stack: hot("hardirq_stack_ptr").map(per_cpu),
             interrupt_stack_size: btf.size(btf.find("irq_stack").unwrap_or_default()) as i32,
             task_stack: field_offset(btf, "task_struct", "stack")?,
             task_graph: field_offset(btf, "task_struct", "curr_ret_stack").ok(),

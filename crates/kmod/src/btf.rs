@@ -36,6 +36,8 @@ const ENUM64: u32 = 19;
 pub struct Btf<'a> {
     /// Type `n` is `records[n - 1]`.
     records: Vec<&'a [u8]>,
+    /// How many of them are the kernel's.
+    kernel_records: usize,
     strings: Vec<&'a [u8]>,
     types: FxHashMap<&'a [u8], TypeId>,
     functions: FxHashMap<&'a [u8], TypeId>,
@@ -95,6 +97,7 @@ impl<'a> Btf<'a> {
     pub fn parse(data: &'a [u8]) -> Result<Self, Error> {
         let mut btf = Btf::default();
         btf.extend(data)?;
+        btf.kernel_records = btf.records.len();
         Ok(btf)
     }
 
@@ -211,6 +214,11 @@ impl<'a> Btf<'a> {
     /// The value of an enumerator.
     pub fn constant(&self, name: &str) -> Option<i64> {
         self.constants.get(name.as_bytes()).copied()
+    }
+
+    /// Whether a type is the kernel's, and not one that a module added.
+    pub fn is_kernels(&self, id: TypeId) -> bool {
+        id as usize <= self.kernel_records
     }
 
     pub fn is_const(&self, id: TypeId) -> bool {

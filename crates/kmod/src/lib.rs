@@ -2,12 +2,14 @@
 //! kernel's description of itself (BTF and symbol versions).
 
 pub mod btf;
+mod dialect;
 mod file;
 mod module;
 mod read;
 mod target;
 mod write;
 
+pub use dialect::Dialect;
 pub use file::{MAX_FILE_SIZE, unpack};
 pub use module::{Module, Place, Reloc, Section, Symbol};
 pub use object::elf;
@@ -26,6 +28,8 @@ pub enum Error {
     TooLarge(String),
     #[error("damaged BTF: {0}")]
     Btf(String),
+    #[error("this kernel's {0} are of a form that is not supported")]
+    Dialect(&'static str),
 }
 
 impl From<object::Error> for Error {

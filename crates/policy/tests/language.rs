@@ -153,3 +153,17 @@ fn code_that_cannot_run_may_name_what_is_not_there() {
     assert!(steps("call f { if @absent { missing(); } }").is_ok());
     assert!(steps("call f { if @f { missing(); } }").is_err());
 }
+
+#[test]
+fn what_a_kernel_lacks_is_not_compiled() {
+    let two = steps("call f { return 2; }");
+    let body = "call f { if has(page.gone) { return gone(); } return 2; }";
+    assert!(steps(body).unwrap().ends_with(&two.clone().unwrap()));
+    let forms = "call f if has(gone.2) (a) { return gone(a); } else { return 2; }";
+    assert_eq!(steps(forms), two);
+    assert!(
+        steps("call f if has(gone);")
+            .unwrap_err()
+            .contains("no contract")
+    );
+}

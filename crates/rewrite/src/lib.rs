@@ -12,7 +12,7 @@ mod output;
 mod program;
 mod report;
 
-use ringfence_kmod::Module;
+use ringfence_kmod::{Dialect, Module};
 
 pub use error::{Cause, Error};
 pub use report::{Census, Check, Class, Layout, PatchSites, Range, Stores};
@@ -29,8 +29,12 @@ pub struct Rewritten {
 /// sends its imports, entries and indirect branches through `__rf_` symbols.
 ///
 /// `never_returns` says whether a call to the import of that name never comes back.
-pub fn rewrite(module: &Module, never_returns: &dyn Fn(&str) -> bool) -> Result<Rewritten, Error> {
-    let mut program = input::lift(module)?;
+pub fn rewrite(
+    module: &Module,
+    dialect: Dialect,
+    never_returns: &dyn Fn(&str) -> bool,
+) -> Result<Rewritten, Error> {
+    let mut program = input::lift(module, dialect)?;
     let analysis = analysis::analyse(&mut program, never_returns)?;
     output::write(&program, &analysis)
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use iced_x86::{Instruction, Register};
-use ringfence_kmod::{Module, Reloc};
+use ringfence_kmod::{Dialect, Module, Reloc};
 
 use crate::input::{Effects, Role};
 use crate::{Cause, Error};
@@ -15,6 +15,7 @@ pub type PartId = usize;
 
 pub struct Program<'a> {
     pub module: &'a Module,
+    pub dialect: Dialect,
     /// One for each section of `module`.
     pub roles: Vec<Role>,
     pub parts: Vec<Part<'a>>,

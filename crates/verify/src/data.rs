@@ -40,7 +40,7 @@ pub fn check(image: &Image) -> Result<(), Error> {
 pub fn may_take(image: &Image, target: Target) -> bool {
     matches!(
         target.base,
-        Base::Data(_) | Base::Import(_) | Base::PerCpuHot
+        Base::Data(_) | Base::Import(_) | Base::Preemption
     ) || target.is_entry()
         || is_trampoline(image, target)
 }

@@ -1,6 +1,6 @@
 //! The module with its symbols resolved: what each relocation stands for.
 
-use ringfence_kmod::{Module, Place, Reloc, Section, Symbol, elf};
+use ringfence_kmod::{Dialect, Module, Place, Reloc, Section, Symbol, elf};
 
 use crate::sections::{self, fault};
 use crate::{Error, Location, Rule};
@@ -23,8 +23,8 @@ pub enum Base {
     Data(u32),
     /// Any import not named below, by symbol index.
     Import(u32),
-    /// The per-CPU structure that holds the preemption count.
-    PerCpuHot,
+    /// The per-CPU variable that is, or holds, the preemption count.
+    Preemption,
     Fentry,
     ReturnThunk,
     Call,
@@ -67,6 +67,7 @@ impl Target {
 
 pub struct Image<'a> {
     pub module: &'a Module,
+    pub dialect: Dialect,
     pub text: &'a Section,
     /// The size of `.static_call.text`.
     pub trampolines: usize,
@@ -95,7 +96,7 @@ impl<const N: usize> Row<'_, N> {
 }
 
 impl<'a> Image<'a> {
-    pub fn new(module: &'a Module) -> Result<Self, Error> {
+    pub fn new(module: &'a Module, dialect: Dialect) -> Result<Self, Error> {
         sections::check(module)?;
         let text =
             (module.section(".text")).ok_or_else(|| fault(Rule::MissingSection, ".text", 0))?;
@@ -104,7 +105,7 @@ impl<'a> Image<'a> {
             .map_or(0, |section| section.relocs.len());
         let symbols = (module.symbols.iter().zip(0..))
             .map(|(symbol, index)| {
-                resolve(module, symbol, index, entries).map_err(|rule| Error {
+                resolve(module, dialect, symbol, index, entries).map_err(|rule| Error {
                     rule,
                     location: Location::Symbol {
                         name: symbol.name.clone(),
@@ -114,6 +115,7 @@ impl<'a> Image<'a> {
             .collect::<Result<_, _>>()?;
         let image = Image {
             module,
+            dialect,
             text,
             trampolines: (module.section(".static_call.text")).map_or(0, |s| s.data.len()),
             symbols,
@@ -228,9 +230,16 @@ pub fn is_reserved(name: &[u8]) -> bool {
     name.starts_with(b"__rf_") || name.starts_with(b"rf_")
 }
 
-fn resolve(module: &Module, symbol: &Symbol, index: u32, entries: usize) -> Result<Target, Rule> {
+fn resolve(
+    module: &Module,
+    dialect: Dialect,
+    symbol: &Symbol,
+    index: u32,
+    entries: usize,
+) -> Result<Target, Rule> {
     let name = symbol.name.as_str();
     let (base, offset) = match symbol.place {
+        Place::Undefined if name == dialect.preempt_count.0 => (Base::Preemption, 0),
         Place::Undefined => (import(name, index, entries).ok_or(Rule::ReservedName)?, 0),
         _ if name.starts_with("__rf_") => return Err(Rule::ReservedName),
         Place::Absolute => (Base::Nowhere, 0),
@@ -255,7 +264,6 @@ fn import(name: &str, index: u32, entries: usize) -> Option<Base> {
         return match name {
             "__fentry__" => Some(Base::Fentry),
             "__x86_return_thunk" => Some(Base::ReturnThunk),
-            "pcpu_hot" => Some(Base::PerCpuHot),
             _ => (!is_reserved(name.as_bytes())).then_some(Base::Import(index)),
         };
     };

@@ -1,5 +1,5 @@
 //! Decides from bytes and relocations alone whether a module is a *checked
-//! module*, as `docs/module-format.md` defines it for Linux 6.12.
+//! module*, as `docs/module-format.md` defines it for the kernel's dialect.
 //!
 //! Nothing in the module is believed: its symbols and side tables are claims,
 //! and each is compared with the decoded code. Whatever is not recognised is
@@ -31,13 +31,13 @@ mod sections;
 mod sites;
 mod stores;
 
-use ringfence_kmod::Module;
+use ringfence_kmod::{Dialect, Module};
 
 pub use error::{Error, Location, Rule};
 
 /// Accepts a checked module, without its gates, or names the first rule it breaks.
-pub fn verify(module: &Module) -> Result<(), Error> {
-    let image = image::Image::new(module)?;
+pub fn verify(module: &Module, dialect: Dialect) -> Result<(), Error> {
+    let image = image::Image::new(module, dialect)?;
     data::check(&image)?;
     let code = code::Code::decode(&image)?;
     let mut sites = sites::Sites::read(&code)?;

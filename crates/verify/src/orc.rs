@@ -1,7 +1,7 @@
 //! The unwind tables. Stack traces, and the runtime's reports, follow them.
 
 use iced_x86::Register;
-use ringfence_kmod::elf::R_X86_64_PC32;
+use ringfence_kmod::{Dialect, elf::R_X86_64_PC32};
 
 use crate::code::{Code, in_text};
 use crate::frame::{Frame, Value};
@@ -11,6 +11,7 @@ use crate::{Error, Rule};
 const UNDEFINED: u8 = 0;
 /// An ordinary frame, which no signal interrupted.
 const CALL: u8 = 2;
+const OTHER: u8 = u8::MAX;
 
 // How the tables name the base of an address.
 const UNCHANGED: u8 = 0;
@@ -31,6 +32,16 @@ pub struct Entry {
     kind: u8,
 }
 
+/// An entry's type, as newer kernels number them.
+fn kind(dialect: Dialect, entry: &[u8]) -> u8 {
+    match (entry[5], entry[4] & 0xf) {
+        (kind, _) if dialect.orc_undefined_type => kind,
+        (0, 0) => UNDEFINED,
+        (0, _) => CALL,
+        _ => OTHER,
+    }
+}
+
 /// The entry in force at each instruction.
 pub fn read(code: &Code) -> Result<Vec<Option<Entry>>, Error> {
     let places = (code.image).rows(".orc_unwind_ip", 4, [(0, R_X86_64_PC32)])?;
@@ -44,7 +55,7 @@ pub fn read(code: &Code) -> Result<Vec<Option<Entry>>, Error> {
         let entry = Entry {
             sp: (row.bytes[4] & 0xf, row.field(0, 2) as i16),
             bp: (row.bytes[4] >> 4, row.field(2, 2) as i16),
-            kind: row.bytes[5],
+            kind: kind(code.image.dialect, row.bytes),
         };
         if place.targets == [end] && entry.kind == UNDEFINED {
             continue;

@@ -75,7 +75,9 @@ impl Sites {
     fn read_alternatives(&mut self, code: &Code) -> Result<(), Error> {
         let image = code.image;
         let jumps = image.rows(".altinstr_replacement", 5, [(1, PC32)])?;
-        for row in image.rows(".altinstructions", 14, [(0, PC32), (4, PC32)])? {
+        let has_flags = image.dialect.alternative_flags;
+        let size = if has_flags { 14 } else { 12 };
+        for row in image.rows(".altinstructions", size, [(0, PC32), (4, PC32)])? {
             let site = insn(code, &row, 0)?;
             let replacement = row.targets[1];
             let jump = (image.data_at(replacement))
@@ -83,10 +85,14 @@ impl Sites {
                 .filter(|_| replacement.offset % 5 == 0)
                 .and_then(|_| jumps.get(replacement.offset as usize / 5))
                 .filter(|jump| jump.bytes[0] == JMP32);
+            let (feature, flags) = match has_flags {
+                true => (row.field(8, 2), row.field(10, 2)),
+                false => (row.field(8, 2) & 0x7fff, row.field(8, 2) >> 15),
+            };
             let is_plain = code.bytes(site) == NOP5
-                && row.field(8, 2) < CPU_FEATURES
-                && row.field(10, 2) & !ALTERNATIVE_NOT == 0
-                && row.bytes[12..] == [5, 5];
+                && feature < CPU_FEATURES
+                && flags & !ALTERNATIVE_NOT == 0
+                && row.bytes[size - 2..] == [5, 5];
             let (true, Some(jump)) = (is_plain, jump) else {
                 return Err(code.fault(Rule::Alternative, site));
             };

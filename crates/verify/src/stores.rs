@@ -9,9 +9,6 @@ use crate::image::{Base, Target};
 use crate::sites::Sites;
 use crate::{Error, Rule, data};
 
-/// Its offset in `pcpu_hot`.
-const PREEMPT_COUNT: i64 = 8;
-
 /// What is left to the analysis of frames, for each instruction.
 pub struct Unchecked {
     /// Whether control may arrive other than from the instruction before.
@@ -47,7 +44,7 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
                 if let Some(access) = Access::of(insn).map_err(fault)?
                     && !permit.is_some_and(|permit| permit.covers(access))
                 {
-                    stores_to_frame[index] = excuse(insn, access).map_err(fault)?;
+                    stores_to_frame[index] = excuse(code, insn, access).map_err(fault)?;
                 }
                 insn.writes
             }
@@ -61,11 +58,11 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
 }
 
 /// Accepts a store that needs no check, and says whether it must lie in the frame.
-fn excuse(insn: &Insn, access: Access) -> Result<bool, Rule> {
+fn excuse(code: &Code, insn: &Insn, access: Access) -> Result<bool, Rule> {
     use Mnemonic::{Add, Dec, Inc, Sub};
     let preempt_count = Address {
-        symbol: Some(Base::PerCpuHot),
-        offset: PREEMPT_COUNT,
+        symbol: Some(Base::Preemption),
+        offset: code.image.dialect.preempt_count.1,
         ..Address::at(Register::None)
     };
     match access {

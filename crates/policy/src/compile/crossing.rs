@@ -23,6 +23,8 @@ const LENGTH: Width = Width {
 
 pub const NONE: &Crossing = &Crossing {
     names: Vec::new(),
+    needs: None,
+    otherwise: None,
     parameters: Vec::new(),
     noreturn: false,
     preserving: false,

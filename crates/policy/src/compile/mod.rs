@@ -122,7 +122,10 @@ impl<'a> Compiler<'a> {
             callee = Callee::Slot("pv_ops".into(), offset);
         }
         let (at, crossing) = match self.contracts.find(Space::Import, &declared) {
-            Some((at, Item::Call(crossing))) => (*at, crossing),
+            Some((at, Item::Call(crossing))) => match self.form(crossing) {
+                Some(form) => (*at, form),
+                None => return Err(Error::NoContract(declared)),
+            },
             Some((_, Item::Forbid(_, reason))) => {
                 let (name, reason) = (declared, reason.to_string());
                 return Err(Error::Forbidden { name, reason });
@@ -185,7 +188,11 @@ impl<'a> Compiler<'a> {
         if let Some(known) = self.policy.calls.iter().position(|call| call.name == name) {
             return Ok(known);
         }
-        let Some((at, Item::Call(crossing))) = self.contracts.find(Space::Import, name) else {
+        let form = match self.contracts.find(Space::Import, name) {
+            Some((at, Item::Call(crossing))) => self.form(crossing).map(|form| (at, form)),
+            _ => None,
+        };
+        let Some((at, crossing)) = form else {
             return Err(at.error(format!("{name} has no contract")));
         };
         let prototype = self.prototype(*at, name)?;
@@ -203,7 +210,7 @@ impl<'a> Compiler<'a> {
             Item::Table(names) if used => names
                 .iter()
                 .try_for_each(|name| self.table(at, name).map(drop)),
-            Item::Entry(crossing) if used => crossing
+            Item::Entry(crossing) if used && self.form(crossing).is_some() => crossing
                 .names
                 .iter()
                 .try_for_each(|name| self.role(at, name).map(drop)),
@@ -228,7 +235,9 @@ impl<'a> Compiler<'a> {
     fn peer(&mut self, function: &Function) -> Result<(), Error> {
         let declared = self.contracts.find(Space::Export, function.name);
         let (at, crossing) = match declared {
-            Some((at, Item::Export(crossing))) if function.exported => (*at, crossing),
+            Some((at, Item::Export(crossing))) if function.exported => {
+                (*at, self.form(crossing).unwrap_or(crossing::NONE))
+            }
             _ => (BY_RULE, crossing::NONE),
         };
         let procedure = self.crossing(Kind::Peer, "", at, crossing, function.prototype)?;
@@ -256,7 +265,10 @@ impl<'a> Compiler<'a> {
     fn finish_role(&mut self, number: usize, prototype: TypeId) -> Result<(), Error> {
         let name = self.policy.roles[number].name.clone();
         let (at, crossing) = match self.contracts.find(Space::Entry, &name) {
-            Some((at, Item::Entry(crossing))) => (*at, crossing),
+            Some((at, Item::Entry(crossing))) => match self.form(crossing) {
+                Some(form) => (*at, form),
+                None => return Ok(()),
+            },
             // The kernel would trust a pointer that it got back.
             _ if self.returns_pointer(prototype) => return Ok(()),
             _ => (BY_RULE, crossing::NONE),

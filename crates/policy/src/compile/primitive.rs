@@ -84,6 +84,7 @@ impl<'a> Body<'_, 'a> {
                 let ty = self.compiler.type_named(at, &path_of(ty)?)?;
                 Ok(Value::number(btf.size(ty) as i64))
             }
+            ("has", [what]) => Ok(Value::number(self.compiler.has(&path_of(what)?).into())),
             ("offsetof", [ty, field]) => {
                 let ty = self.compiler.type_named(at, &path_of(ty)?)?;
                 let member = self.compiler.member(at, ty, &path_of(field)?)?;

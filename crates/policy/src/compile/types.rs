@@ -2,7 +2,8 @@
 
 use ringfence_kmod::btf::{Member, Type, TypeId};
 
-use super::Compiler;
+use super::{BY_RULE, Compiler};
+use crate::syntax::Crossing;
 use crate::{Error, Position};
 
 /// Bounds the search through nested types, which damaged BTF can close into a loop.
@@ -40,16 +41,44 @@ impl<'a> Compiler<'a> {
         Ok(found)
     }
 
+    /// Whether the kernel has a function, a type, `type.field` or the role `function.N`.
+    /// A module's own types do not count.
+    pub(super) fn has(&self, path: &str) -> bool {
+        if path
+            .rsplit('.')
+            .next()
+            .is_some_and(|last| last.parse::<usize>().is_ok())
+        {
+            return self.prototype(BY_RULE, path).is_ok();
+        }
+        let mut names = path.split('.');
+        let outer = names.next().and_then(|name| self.btf.find(name));
+        let outer = outer.filter(|&ty| self.btf.is_kernels(ty));
+        let inner = |outer| names.try_fold(outer, |ty, name| Some(self.btf.member(ty, name)?.ty));
+        outer.and_then(inner).or(self.btf.function(path)).is_some()
+    }
+
+    /// The form of a declaration that is for this kernel, if any is.
+    pub(super) fn form(&self, crossing: &'a Crossing<'a>) -> Option<&'a Crossing<'a>> {
+        match crossing.needs.is_none_or(|path| self.has(path)) {
+            true => Some(crossing),
+            false => crossing.otherwise.as_deref(),
+        }
+    }
+
     /// The bytes that some fields take up, merged and in order.
     pub(super) fn spans(
         &self,
         at: Position,
         ty: TypeId,
-        paths: &[&str],
+        paths: &[(&str, bool)],
     ) -> Result<Vec<(u64, u64)>, Error> {
         let mut bounds = Vec::new();
-        for path in paths {
-            let member = self.member(at, ty, path)?;
+        for &(path, optional) in paths {
+            let member = match self.member(at, ty, path) {
+                Err(_) if optional => continue,
+                member => member?,
+            };
             let bits = match member.bit_size {
                 0 => self.btf.size(member.ty) * 8,
                 bits => bits,

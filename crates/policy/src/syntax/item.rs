@@ -66,7 +66,9 @@ impl<'a> Tokens<'a> {
         self.expect("{")?;
         while !self.eat("}") {
             if self.eat("lend") {
-                object.lent.extend(self.list(Self::path)?);
+                object
+                    .lent
+                    .extend(self.list(|tokens| Ok((tokens.path()?, tokens.eat("?"))))?);
                 self.expect(";")?;
             } else if ["valid", "idle", "stop", "drain", "undo"].contains(&self.peek()) {
                 object.hooks.push((self.take(), self.block()?));
@@ -78,10 +80,30 @@ impl<'a> Tokens<'a> {
     }
 
     fn crossing(&mut self) -> Result<Crossing<'a>, Error> {
-        let mut crossing = Crossing {
-            names: self.list(Self::path)?,
-            ..Crossing::default()
-        };
+        let names = self.list(Self::path)?;
+        if !self.eat("if") {
+            return Ok(Crossing {
+                names,
+                ..self.terms()?
+            });
+        }
+        self.expect("has")?;
+        self.expect("(")?;
+        let needs = Some(self.path()?);
+        self.expect(")")?;
+        let terms = self.terms()?;
+        let otherwise = self.eat("else").then(|| self.terms().map(Box::new));
+        Ok(Crossing {
+            names,
+            needs,
+            otherwise: otherwise.transpose()?,
+            ..terms
+        })
+    }
+
+    /// All of a crossing that follows its names.
+    fn terms(&mut self) -> Result<Crossing<'a>, Error> {
+        let mut crossing = Crossing::default();
         if self.peek() == "(" {
             crossing.parameters = self.tuple(Self::name)?;
         }

@@ -32,13 +32,17 @@ pub struct Object<'a> {
     /// The struct that it is; `void` for a bare handle.
     pub of: &'a str,
     pub flags: Vec<&'a str>,
-    pub lent: Vec<&'a str>,
+    /// Each field, and whether a kernel may lack it.
+    pub lent: Vec<(&'a str, bool)>,
     pub hooks: Vec<(&'a str, Block<'a>)>,
 }
 
 #[derive(Debug, Default)]
 pub struct Crossing<'a> {
     pub names: Vec<&'a str>,
+    /// A field that the kernel must have for this to apply, and what applies otherwise.
+    pub needs: Option<&'a str>,
+    pub otherwise: Option<Box<Self>>,
     /// `_` leaves a parameter to the default rule.
     pub parameters: Vec<&'a str>,
     pub noreturn: bool,

@@ -12,8 +12,6 @@ use crate::{Cause, Error, Stores};
 const MAX_SPAN: i64 = 25;
 /// How far a check may move up to a place where it need save less.
 const MAX_HOIST: usize = 8;
-/// The preemption count, as a symbol and an offset, in kernels old and new.
-const PREEMPT_COUNT: [(&str, i64); 2] = [("pcpu_hot", 8), ("__preempt_count", 0)];
 
 pub struct Plan {
     /// Each guard, with the node that it goes before; sorted.
@@ -239,5 +237,5 @@ fn is_preempt_count(program: &Program, node: &Node, store: Store) -> bool {
         && store.size == 4
         && operand.registers() == 0
         && symbol.place == Place::Undefined
-        && PREEMPT_COUNT.contains(&(symbol.name.as_str(), addend))
+        && (symbol.name.as_str(), addend) == program.dialect.preempt_count
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use iced_x86::{ConstantOffsets, Decoder, DecoderOptions};
-use ringfence_kmod::{Module, Place, elf};
+use ringfence_kmod::{Dialect, Module, Place, elf};
 
 use super::tables::{self, Entry};
 use super::{Address, Role};
@@ -72,15 +72,20 @@ impl Index {
     }
 }
 
-pub fn decode(module: &Module, roles: Vec<Role>) -> Result<(Program<'_>, Index), Error> {
+pub fn decode(
+    module: &Module,
+    dialect: Dialect,
+    roles: Vec<Role>,
+) -> Result<(Program<'_>, Index), Error> {
     let mut sites = Sites::new();
-    for entry in tables::alternatives(module)? {
+    for entry in tables::alternatives(module, dialect)? {
         sites.entry(entry.addresses[0]).or_default().push(entry);
     }
     let functions = functions(module, &roles);
     let mut builder = Builder {
         program: Program {
             module,
+            dialect,
             roles,
             parts: Vec::new(),
             nodes: Vec::new(),

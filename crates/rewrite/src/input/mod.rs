@@ -9,7 +9,7 @@ mod sections;
 mod sites;
 mod tables;
 
-use ringfence_kmod::Module;
+use ringfence_kmod::{Dialect, Module};
 
 use crate::Error;
 use crate::program::Program;
@@ -45,9 +45,9 @@ impl Address {
     }
 }
 
-pub fn lift(module: &Module) -> Result<Program<'_>, Error> {
+pub fn lift(module: &Module, dialect: Dialect) -> Result<Program<'_>, Error> {
     let roles = sections::roles(module)?;
-    let (mut program, index) = decode::decode(module, roles)?;
+    let (mut program, index) = decode::decode(module, dialect, roles)?;
     let trampolines = sites::trampolines(&program, &index)?;
     operands::resolve(&mut program, &index, &trampolines)?;
     sites::attach(&mut program, &index)?;

@@ -35,6 +35,7 @@ const DROPPED: &[&str] = &[
     ".ibt_endbr_seal",
     ".orc_unwind",
     ".orc_unwind_ip",
+    ".parainstructions",
     ".retpoline_sites",
     ".return_sites",
     ".smp_locks",
@@ -65,7 +66,6 @@ const REFUSED: &[&str] = &[
     ".klp.",
     ".kprobes.text",
     ".kunit_",
-    ".parainstructions",
     ".printk_index",
     "___srcu_struct_ptrs",
     "__dyndbg_classes",
@@ -82,14 +82,11 @@ pub fn roles(module: &Module) -> Result<Vec<Role>, Error> {
     {
         return Err(Error::AlreadyConfined);
     }
-    let has_orc_header = module.section(".orc_header").is_some();
     let mut names = FxHashSet::default();
 
     let roles = module.sections.iter().map(|section| {
         let role = if section.is_loaded() && !names.insert(&section.name) {
             Err("appears twice")
-        } else if section.name == ".orc_unwind" && !has_orc_header {
-            Err("has no `.orc_header`: the table formats of older kernels are not supported")
         } else {
             role(section)
         };

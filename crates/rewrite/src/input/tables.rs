@@ -1,6 +1,6 @@
 //! Reads the side tables whose meaning cannot be recovered from the code.
 
-use ringfence_kmod::{Module, Reloc, Section, elf};
+use ringfence_kmod::{Dialect, Module, Reloc, Section, elf};
 
 use super::Address;
 use crate::program::Record;
@@ -26,9 +26,17 @@ impl<const N: usize> Entry<N> {
     }
 }
 
-/// The site and the replacement; then the feature and the two lengths.
-pub fn alternatives(module: &Module) -> Result<Vec<Entry<2>>, Error> {
-    read(module, ".altinstructions", 14, None)
+/// The site and the replacement; then the feature, its flags and the two lengths.
+pub fn alternatives(module: &Module, dialect: Dialect) -> Result<Vec<Entry<2>>, Error> {
+    if dialect.alternative_flags {
+        return read(module, ".altinstructions", 14, None);
+    }
+    let mut entries = read(module, ".altinstructions", 12, None)?;
+    // "Not" stays in the feature, which is written back as it is.
+    for entry in &mut entries {
+        entry.record.bytes.splice(2..2, [0, 0]);
+    }
+    Ok(entries)
 }
 
 /// The instruction and its fix-up; then the type.

@@ -314,7 +314,7 @@ impl<'a> Emitter<'a> {
     /// Says what the stack looks like from here on.
     pub fn set_frame(&mut self, frame: Frame, pushed: i32) {
         (self.frame, self.pushed) = (frame, pushed);
-        let entry = orc::entry(&frame, pushed);
+        let entry = orc::entry(&frame, pushed, self.program.dialect);
         if self.marks.orc.last().is_none_or(|last| last.1 != entry) {
             self.marks.orc.push((self.asm.here(), entry));
         }

@@ -1,6 +1,7 @@
 //! The kernel's unwind entries (`struct orc_entry`), from the stack analysis.
 
 use iced_x86::Register;
+use ringfence_kmod::Dialect;
 
 use crate::analysis::Frame;
 
@@ -8,8 +9,6 @@ pub type Orc = [u8; 6];
 
 /// For bytes that never run; an unwinder stops there.
 pub const UNDEFINED: Orc = [0; 6];
-
-const TYPE_CALL: u8 = 2;
 
 /// What an offset in an entry is added to.
 #[derive(Clone, Copy)]
@@ -25,7 +24,7 @@ enum Base {
 }
 
 /// The entry for `frame`, with `pushed` more bytes on the stack for a check.
-pub fn entry(frame: &Frame, pushed: i32) -> Orc {
+pub fn entry(frame: &Frame, pushed: i32, dialect: Dialect) -> Orc {
     /// The position of the caller's stack pointer.
     const CALLER: i32 = 8;
     let (sp_base, sp_offset) = match (frame.fp, frame.argument_slot, frame.argument_register) {
@@ -43,5 +42,5 @@ pub fn entry(frame: &Frame, pushed: i32) -> Orc {
     };
     let (sp, bp) = (sp_offset.to_le_bytes(), bp_offset.to_le_bytes());
     let bases = sp_base as u8 | (bp_base as u8) << 4;
-    [sp[0], sp[1], bp[0], bp[1], bases, TYPE_CALL]
+    [sp[0], sp[1], bp[0], bp[1], bases, dialect.orc_call()]
 }

@@ -64,11 +64,13 @@ impl Writer<'_> {
     fn alternatives(&mut self, marks: &Marks, index: usize) -> [Section; 2] {
         let mut jumps = Section::new(".altinstr_replacement", READ_ONLY, 1);
         let mut table = Section::new(".altinstructions", READ_ONLY, 1);
+        let has_flags = self.program.dialect.alternative_flags;
+        let width = if has_flags { 4 } else { 2 };
         for &(site, variant, feature) in &marks.alternatives {
             self.addresses(&mut table, [site]);
             let replacement = jumps.data.len() as i64;
             table.push_reloc(elf::R_X86_64_PC32, self.symbols.section(index), replacement);
-            table.data.extend(feature.to_le_bytes());
+            table.data.extend(&feature.to_le_bytes()[..width]);
             table.data.extend([NOP5.len() as u8; 2]);
 
             jumps.data.extend(Branch::LongJump.opcode());

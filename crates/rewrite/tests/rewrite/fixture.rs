@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Instruction};
 use proptest::test_runner::{Config, RngSeed};
-use ringfence_kmod::{Module, Place, Reloc, Section, Symbol, elf};
+use ringfence_kmod::{Dialect, Module, Place, Reloc, Section, Symbol, elf};
 use ringfence_rewrite::{Cause, Error, Rewritten, rewrite};
 
 pub const CODE: u32 = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
@@ -19,12 +19,14 @@ pub fn seeded() -> Config {
 /// Each section has a symbol of its own name.
 pub struct Fixture {
     pub module: Module,
+    pub dialect: Dialect,
 }
 
 impl Fixture {
     pub fn new() -> Self {
         let mut fixture = Fixture {
             module: Module::default(),
+            dialect: Dialect::LINUX_6_12,
         };
         fixture.section(".text", CODE);
         fixture.section(".rodata", elf::SHF_ALLOC).data = vec![0; 64];
@@ -114,13 +116,13 @@ impl Fixture {
     }
 
     pub fn try_rewrite(&self) -> Result<Rewritten, Error> {
-        rewrite(&self.module, &|import| import == "panic")
+        rewrite(&self.module, self.dialect, &|import| import == "panic")
     }
 
     pub fn rewrite(&self) -> Output {
         let output = self.try_rewrite().unwrap();
         let reread = Module::parse(&output.module.to_bytes()).unwrap();
-        ringfence_verify::verify(&reread).unwrap();
+        ringfence_verify::verify(&reread, self.dialect).unwrap();
         Output(output)
     }
 

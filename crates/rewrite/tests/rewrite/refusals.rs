@@ -1,6 +1,7 @@
 //! Input that cannot be confined is refused with its cause, and none causes a panic.
 
 use proptest::prelude::*;
+use ringfence_kmod::Dialect;
 use ringfence_rewrite::{Cause, Error, rewrite};
 
 use crate::fixture::{CODE, Fixture, seeded};
@@ -77,12 +78,7 @@ fn functions_must_keep_to_their_own_frames() {
 
 #[test]
 fn sections_that_nothing_accounts_for_are_refused() {
-    for (name, flags) in [
-        (".blob", CODE),
-        (".ctors", 2),
-        (".text.data", 2),
-        (".orc_unwind", 2),
-    ] {
+    for (name, flags) in [(".blob", CODE), (".ctors", 2), (".text.data", 2)] {
         let error = Fixture::of("c3")
             .put(name, flags, "00")
             .try_rewrite()
@@ -97,7 +93,7 @@ fn sections_that_nothing_accounts_for_are_refused() {
 fn a_checked_module_is_not_rewritten_again() {
     let once = Fixture::of("c3").rewrite().0.module;
     assert_eq!(
-        rewrite(&once, &|_| false).unwrap_err(),
+        rewrite(&once, Dialect::LINUX_6_12, &|_| false).unwrap_err(),
         Error::AlreadyConfined
     );
 }

@@ -1,7 +1,9 @@
 //! Side tables, symbols and pointers, wherever the code around them moves.
 
 use proptest::prelude::*;
+use ringfence_kmod::Dialect;
 use ringfence_kmod::elf;
+use ringfence_verify::{Rule, verify};
 
 use crate::fixture::{CODE, Fixture, seeded};
 
@@ -120,6 +122,45 @@ fn a_paravirt_call_goes_to_a_gate_unless_a_native_form_replaces_it() {
     let out = native.rewrite();
     out.assert_has("f", "call __rf_call.pv_ops+248");
     assert_eq!(out.line(out.targets(".altinstr_replacement")[0] + 4), "cli");
+}
+
+#[test]
+fn linux_6_1_gets_its_own_tables() {
+    let mut fixture = Fixture::of("65ff05 @__preempt_count+-4 ff15 @pv_ops+244 c3")
+        .put(".altinstr_replacement", CODE, "fa")
+        .table(".altinstructions", "@f+7 @.altinstr_replacement 1081 0601")
+        .table(".parainstructions", "=f+7 1f06 000000000000");
+    fixture.dialect = Dialect::LINUX_6_1;
+    let out = fixture.rewrite();
+    out.assert_has("f", "call __rf_call.pv_ops+248");
+    assert_eq!(out.0.census.stores.preempt_count, 1);
+    let section = |name| out.0.module.section(name).map(|section| &section.data);
+    assert_eq!(
+        section(".altinstructions").unwrap()[8..],
+        [0x10, 0x81, 5, 5]
+    );
+    assert_eq!(section(".orc_unwind").unwrap()[..6], [8, 0, 0, 0, 5, 0]);
+    assert_eq!(section(".parainstructions"), None);
+}
+
+#[test]
+fn a_module_checked_for_one_kernel_is_refused_for_another() {
+    let (old, new) = (Dialect::LINUX_6_1, Dialect::LINUX_6_12);
+    for (dialect, other, count) in [(old, new, "__preempt_count+-4"), (new, old, "pcpu_hot+4")] {
+        let mut fixture = Fixture::of(&format!("65ff05 @{count} 9090909090 c3"))
+            .put(".altinstr_replacement", CODE, "fa")
+            .table(".altinstructions", "@f+7 @.altinstr_replacement 1001");
+        let lengths = if dialect == old { "0501" } else { "0000 0501" };
+        fixture = fixture.table(".altinstructions", lengths);
+        fixture.dialect = dialect;
+        let module = fixture.rewrite().0.module;
+        let mut wrong = [dialect; 3];
+        wrong[0].alternative_flags = other.alternative_flags;
+        wrong[1].orc_undefined_type = other.orc_undefined_type;
+        wrong[2].preempt_count = other.preempt_count;
+        let broken = wrong.map(|wrong| verify(&module, wrong).unwrap_err().rule);
+        assert_eq!(broken, [Rule::TableShape, Rule::Orc, Rule::Unchecked]);
+    }
 }
 
 #[test]

@@ -2,8 +2,12 @@
 
 mod assemble;
 
-use ringfence_kmod::Module;
-use ringfence_verify::{Rule, verify};
+use ringfence_kmod::{Dialect, Module};
+use ringfence_verify::{Error, Rule};
+
+fn verify(module: &Module) -> Result<(), Error> {
+    ringfence_verify::verify(module, Dialect::LINUX_6_12)
+}
 
 /// The module of `module.hex` with pieces of its text replaced. `BODY` is a
 /// place for more code, in a function that has pushed nothing.

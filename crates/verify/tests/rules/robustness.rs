@@ -5,9 +5,8 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use ringfence_verify::verify;
 
-use crate::edited;
+use crate::{edited, verify};
 
 #[test]
 fn message_names_the_place_and_escapes_it() {

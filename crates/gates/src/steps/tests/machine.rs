@@ -23,7 +23,7 @@ fn write(procedure: &Procedure) -> (Asm, Data) {
     let kernel = Kernel {
         current: Memory::of(import("current")),
         preempt_count: Memory::of(import("count")),
-        interrupt_stack: Memory::of(import("stack")),
+        interrupt_stack: None,
         interrupt_stack_size: 0,
         task_stack: 0,
         task_graph: None,
