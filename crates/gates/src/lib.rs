@@ -50,17 +50,19 @@ pub struct Linked {
 
 /// Compiles the contracts that a checked module needs, and appends them to it.
 /// `btf` is the target's.
-pub fn link<'a>(
-    checked: &'a Module,
+pub fn link(
+    checked: &Module,
     target: &Target,
-    mut btf: Btf<'a>,
+    btf: Btf,
     contracts: &Contracts,
 ) -> Result<Linked, Error> {
     // Before the module's own types are known, so that none can stand in for the kernel's.
     let dialect = Dialect::of(&btf)?;
     let kernel = linker::Kernel::new(&btf, dialect)?;
-    let prototypes = match checked.section(".BTF") {
-        Some(own) => btf.extend(&own.data)?,
+    let own = checked.section(".BTF").map(|own| btf.renumbered(&own.data));
+    let (own, mut btf) = (own.transpose()?, btf);
+    let prototypes = match &own {
+        Some(own) => btf.extend(own)?,
         None => Default::default(),
     };
     let exports = target.exports();

@@ -2,6 +2,8 @@
 //!
 //! Parsing makes one pass to index the records; types are decoded when asked for.
 
+mod split;
+
 use rustc_hash::FxHashMap;
 
 use crate::Error;
@@ -36,7 +38,8 @@ const ENUM64: u32 = 19;
 pub struct Btf<'a> {
     /// Type `n` is `records[n - 1]`.
     records: Vec<&'a [u8]>,
-    /// How many of them are the kernel's.
+    /// How many of them are from vmlinux, and how many from it and its adopted modules.
+    vmlinux_records: usize,
     kernel_records: usize,
     strings: Vec<&'a [u8]>,
     types: FxHashMap<&'a [u8], TypeId>,
@@ -93,46 +96,71 @@ fn flagged(record: &[u8]) -> bool {
     word(record, 1) >> 31 != 0
 }
 
+fn damaged(what: &str) -> Error {
+    Error::Btf(what.into())
+}
+
+/// The types or the strings, by the word of the header that says where they start.
+fn part(data: &[u8], index: usize) -> Result<&[u8], Error> {
+    if !data.starts_with(&MAGIC) {
+        return Err(damaged("no BTF header"));
+    }
+    let start = word(data, 1) as usize + word(data, index) as usize;
+    data.get(start..start + word(data, index + 1) as usize)
+        .ok_or_else(|| damaged("truncated"))
+}
+
+fn split_record(types: &[u8]) -> Result<(&[u8], &[u8]), Error> {
+    let count = word(types, 1) as usize & 0xffff;
+    let tail = match kind(types) {
+        INT | VAR | DECL_TAG => 4,
+        ARRAY => 12,
+        STRUCT | UNION | DATASEC | ENUM64 => 12 * count,
+        ENUM | FUNC_PROTO => 8 * count,
+        1..=ENUM64 => 0,
+        _ => return Err(damaged("a type of unknown kind")),
+    };
+    (types.split_at_checked(RECORD + tail)).ok_or_else(|| damaged("truncated"))
+}
+
+/// What follows one file's BTF, without any padding.
+fn following(data: &[u8]) -> &[u8] {
+    let end = [1, 4, 5]
+        .map(|index| word(data, index) as usize)
+        .iter()
+        .sum();
+    let rest = data.get(end..).unwrap_or_default();
+    &rest[rest.iter().take_while(|&&byte| byte == 0).count()..]
+}
+
 impl<'a> Btf<'a> {
-    pub fn parse(data: &'a [u8]) -> Result<Self, Error> {
+    /// Reads that of vmlinux, and that of any adopted modules after it.
+    pub fn parse(mut data: &'a [u8]) -> Result<Self, Error> {
         let mut btf = Btf::default();
         btf.extend(data)?;
+        btf.vmlinux_records = btf.records.len();
+        while following(data).starts_with(&MAGIC) {
+            data = following(data);
+            for (name, prototype) in btf.extend(data)? {
+                btf.functions.entry(name).or_insert(prototype);
+            }
+        }
         btf.kernel_records = btf.records.len();
         Ok(btf)
     }
 
-    /// Adds a module's split BTF. Where names collide, types and constants stay
-    /// the kernel's, so that a module cannot change what a contract means.
+    /// Adds a module's split BTF, once `renumbered`. Where names collide, types and constants
+    /// stay the kernel's, so that a module cannot change what a contract means.
     /// Returns the module's own functions with their prototypes.
     pub fn extend(&mut self, data: &'a [u8]) -> Result<FxHashMap<&'a [u8], TypeId>, Error> {
-        let damaged = |what: &str| Error::Btf(what.into());
-        if !data.starts_with(&MAGIC) {
-            return Err(damaged("no BTF header"));
-        }
-        let part = |index| {
-            let start = word(data, 1) as usize + word(data, index) as usize;
-            data.get(start..start + word(data, index + 1) as usize)
-                .ok_or_else(|| damaged("truncated"))
-        };
-        let mut rest = part(2)?;
+        let mut rest = part(data, 2)?;
         let is_kernel = self.strings.is_empty();
-        self.strings.push(part(4)?);
+        self.strings.push(part(data, 4)?);
 
         let mut functions = FxHashMap::default();
         while !rest.is_empty() {
-            let count = word(rest, 1) as usize & 0xffff;
-            let tail = match kind(rest) {
-                INT | VAR | DECL_TAG => 4,
-                ARRAY => 12,
-                STRUCT | UNION | DATASEC | ENUM64 => 12 * count,
-                ENUM | FUNC_PROTO => 8 * count,
-                1..=ENUM64 => 0,
-                _ => return Err(damaged("a type of unknown kind")),
-            };
             let record;
-            (record, rest) = rest
-                .split_at_checked(RECORD + tail)
-                .ok_or_else(|| damaged("truncated"))?;
+            (record, rest) = split_record(rest)?;
             self.records.push(record);
             let id = self.records.len() as TypeId;
             match kind(record) {

@@ -2,12 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::btf::Btf;
+use crate::{Error, Module};
+
 /// One kernel, with the runtime built for it.
 #[derive(Clone, Debug)]
 pub struct Target {
     /// As `uname -r` prints it.
     pub release: String,
-    /// The `.BTF` section of its vmlinux.
+    /// The `.BTF` section of its vmlinux, followed by those of adopted modules.
     pub btf: Vec<u8>,
     /// The kernel's `Module.symvers`, followed by the runtime's.
     pub symvers: String,
@@ -24,6 +27,17 @@ pub struct Export<'a> {
 impl Target {
     pub fn exports(&self) -> FxHashMap<&str, Export<'_>> {
         self.symvers.lines().filter_map(export).collect()
+    }
+
+    /// Counts one of the kernel's own modules as a part of vmlinux: it is trusted, and its
+    /// exports need contracts. `provider` is as in [`Export`].
+    pub fn adopt(&mut self, provider: &str, module: &Module) -> Result<(), Error> {
+        let missing = || Error::Btf(format!("{provider} has none"));
+        let own = module.section(".BTF").ok_or_else(missing)?;
+        let own = Btf::parse(&self.btf)?.renumbered(&own.data)?;
+        self.btf.extend_from_slice(&own);
+        self.symvers = (self.symvers).replace(&format!("\t{provider}\t"), "\tvmlinux\t");
+        Ok(())
     }
 }
 

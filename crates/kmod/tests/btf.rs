@@ -5,6 +5,7 @@ mod common;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use ringfence_kmod::btf::{Btf, Member, Type, TypeId};
+use ringfence_kmod::{Module, Section, Target};
 
 use common::{damage, seeded};
 
@@ -191,5 +192,54 @@ proptest! {
             prop_assert!(btf.field_at(id, offset).is_none() || !members.is_empty());
             prop_assert!(btf.size(id) == 0 || btf.get(id) != Type::Opaque);
         }
+    }
+}
+
+#[test]
+fn an_adopted_module_is_a_part_of_the_kernel() {
+    let base = kernel();
+    // struct NAME { int count; }; void NAME(struct NAME *);
+    let split = |name: &str| {
+        let mut out = Encoder {
+            strings_before: base.strings.len(),
+            last: base.last,
+            ..Encoder::default()
+        };
+        let count = out.name(&format!("{name}_count"));
+        let record = out.add(name, &[STRUCT | 1, 4, count, 1, 0]);
+        let pointer = out.add("", &[PTR, record]);
+        let prototype = out.add("", &[FUNC_PROTO | 1, 0, count, pointer]);
+        out.add(name, &[FUNC, prototype]);
+        out.bytes()
+    };
+    let mut target = Target {
+        release: String::new(),
+        btf: base.bytes(),
+        symvers: "0x1\tbus\tlib/bus\tEXPORT_SYMBOL\n0x2\tother\tlib/bus2\tEXPORT_SYMBOL\n".into(),
+    };
+    for name in ["bus", "ring"] {
+        let mut module = Module::default();
+        module.sections.push(Section {
+            data: split(name),
+            ..Section::new(".BTF", 0, 1)
+        });
+        target.adopt(&format!("lib/{name}"), &module).unwrap();
+    }
+    let providers = ["bus", "other"].map(|name| target.exports()[name].provider);
+    assert_eq!(providers, ["vmlinux", "lib/bus2"]);
+
+    let (mut btf, own) = (Btf::parse(&target.btf).unwrap(), split("driver"));
+    let own = btf.renumbered(&own).unwrap();
+    let functions = btf.extend(&own).unwrap();
+    for (name, is_kernels) in [("bus", true), ("ring", true), ("driver", false)] {
+        let record = btf.find(name).unwrap();
+        assert_eq!(btf.is_kernels(record), is_kernels);
+        assert_eq!(btf.function(name).is_some(), is_kernels);
+        assert_eq!(btf.member(record, &format!("{name}_count")).unwrap().ty, 1);
+        let prototype = btf.function(name).unwrap_or(functions[&b"driver"[..]]);
+        let Type::Function { params, .. } = btf.get(prototype) else {
+            panic!("{name} has no prototype");
+        };
+        assert_eq!(btf.get(params[0]), Type::Pointer(record));
     }
 }
