@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 CARGO := env cargo
 SCRIPTS = $(shell find . -name target -prune -o -name '*.sh' -print) $(wildcard scripts/*) .ci/run
 
-.PHONY: build setup demo test races lint bench
+.PHONY: build setup demo test races drivers lint bench
 
 build: setup
 	$(CARGO) build --release --locked
@@ -22,6 +22,10 @@ test: setup
 
 races: setup
 	RINGFENCE_PARALLEL=1 $(CARGO) test --locked -p ringfence --test drivers --test threats
+
+drivers: build
+	scripts/drivers $(TARGET)/release/ringfence >$(TARGET)/drivers.md
+	mv $(TARGET)/drivers.md docs/drivers.md
 
 lint: setup
 	$(CARGO) fmt --all --check

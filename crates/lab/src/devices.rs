@@ -16,6 +16,7 @@ enum Class {
 /// A driver, the QEMU model that it drives, and what that model must be wired to.
 const KNOWN: &[(&str, &str, Class)] = &[
     ("8139cp", "rtl8139", Class::Network),
+    ("e100", "i82557b", Class::Network),
     ("e1000", "e1000", Class::Network),
     ("e1000e", "e1000e", Class::Network),
     ("ne2k_pci", "ne2k_pci", Class::Network),
