@@ -125,6 +125,7 @@ struct rf_class {
 	rf_hook_t idle;
 	rf_hook_t stop;
 	rf_hook_t drain;
+	rf_hook_t called;
 	rf_hook_t undo;
 	/* The runtime fills in the rest. */
 	struct rf_domain *domain;

@@ -97,6 +97,12 @@ void rf_classes_leave(struct rf_domain *domain)
 	}
 }
 
+rf_hook_t rf_stand_in(const struct rf_class *class)
+{
+	return class->called;
+}
+EXPORT_SYMBOL(rf_stand_in);
+
 /* Quiets what a stopped domain leaves running. */
 void rf_objects_stop(struct rf_domain *domain)
 {

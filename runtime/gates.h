@@ -57,6 +57,7 @@ unsigned long rf_drop(struct rf_class *class, unsigned long address);
 unsigned long rf_extent(struct rf_class *class, unsigned long address);
 void rf_adopt(struct rf_class *class, unsigned long address);
 void rf_restore(struct rf_class *class, unsigned long address);
+rf_hook_t rf_stand_in(const struct rf_class *class);
 
 unsigned long rf_inside(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_freeze(struct rf_domain *domain, unsigned long start, unsigned long size);

@@ -190,6 +190,7 @@ impl Linker<'_> {
                     "idle" => rf_class::IDLE,
                     "stop" => rf_class::STOP,
                     "drain" => rf_class::DRAIN,
+                    "called" => rf_class::CALLED,
                     _ => rf_class::UNDO,
                 };
                 self.gate(at + field, *procedure);

@@ -328,7 +328,7 @@ impl<'a> Compiler<'a> {
             hooks: Vec::new(),
         });
         for (hook, block) in &object.hooks {
-            let procedure = self.hook(*at, this, block, *hook == "valid")?;
+            let procedure = self.hook(*at, this, block, ["valid", "called"].contains(hook))?;
             let procedure = self.intern(&format!("{name}.{hook}"), procedure);
             let hooks = &mut self.policy.classes[number].hooks;
             hooks.push((hook.to_string(), procedure));

@@ -40,6 +40,7 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("drop", First::Class, 1, false),
     ("extent", First::Class, 1, false),
     ("restore", First::Class, 1, false),
+    ("stand_in", First::Class, 0, false),
     ("lock", First::Domain, 3, true),
     ("unlock", First::Domain, 2, false),
     ("permit", First::Domain, 4, true),

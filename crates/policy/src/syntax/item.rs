@@ -70,7 +70,7 @@ impl<'a> Tokens<'a> {
                     .lent
                     .extend(self.list(|tokens| Ok((tokens.path()?, tokens.eat("?"))))?);
                 self.expect(";")?;
-            } else if ["valid", "idle", "stop", "drain", "undo"].contains(&self.peek()) {
+            } else if ["valid", "idle", "stop", "drain", "called", "undo"].contains(&self.peek()) {
                 object.hooks.push((self.take(), self.block()?));
             } else {
                 return Err(self.expected("lend, valid, idle, stop, drain or undo"));
