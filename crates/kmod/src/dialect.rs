@@ -11,6 +11,8 @@ pub struct Dialect {
     pub alternative_flags: bool,
     /// An unwind entry's type can be "undefined". Otherwise its lack of a base says so.
     pub orc_undefined_type: bool,
+    /// Entries need an `endbr64`. Without IBT, ftrace skips a function that starts with one.
+    pub ibt: bool,
     /// The per-CPU preemption count, as a symbol and an offset.
     pub preempt_count: (&'static str, i64),
 }
@@ -19,12 +21,14 @@ impl Dialect {
     pub const LINUX_6_1: Dialect = Dialect {
         alternative_flags: false,
         orc_undefined_type: false,
+        ibt: false,
         preempt_count: ("__preempt_count", 0),
     };
 
     pub const LINUX_6_12: Dialect = Dialect {
         alternative_flags: true,
         orc_undefined_type: true,
+        ibt: true,
         preempt_count: ("pcpu_hot", 8),
     };
 
@@ -48,6 +52,10 @@ impl Dialect {
         Ok(Dialect {
             alternative_flags,
             orc_undefined_type,
+            ibt: kernel
+                .function("ibt_save")
+                .or(kernel.function("ibt_selftest"))
+                .is_some(),
             preempt_count,
         })
     }

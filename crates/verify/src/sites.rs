@@ -55,7 +55,7 @@ impl Sites {
             if code.starts[entry] != Start::Function {
                 return Err(code.fault(Rule::NotAFunction, entry));
             }
-            if code.bytes(entry) != ENDBR64 {
+            if code.image.dialect.ibt && code.bytes(entry) != ENDBR64 {
                 return Err(code.fault(Rule::Endbr, entry));
             }
             self.entries.insert(entry);

@@ -85,8 +85,11 @@ impl<'a> Emitter<'a> {
             }
             is_empty = false;
             self.set_frame(state.frame, 0);
-            if id == part.nodes.start && analysis.entries.binary_search(&index).is_ok() {
+            let is_entry = id == part.nodes.start && analysis.entries.binary_search(&index).is_ok();
+            if is_entry {
                 self.marks.entries.push(start);
+            }
+            if is_entry && self.program.dialect.ibt {
                 let has_endbr = self.program.nodes[id].op == Op::Endbr;
                 self.set_class(if has_endbr {
                     Class::Original

@@ -144,6 +144,16 @@ fn linux_6_1_gets_its_own_tables() {
 }
 
 #[test]
+fn entries_have_an_endbr_only_under_ibt() {
+    let mut fixture = Fixture::of("e8 >__fentry__ c3").table(".rodata", "=f");
+    fixture.dialect.ibt = false;
+    let out = fixture.rewrite();
+    assert_eq!(out.listing("f"), "call __fentry__; jmp __x86_return_thunk");
+    let refusal = verify(&out.0.module, Dialect::LINUX_6_12).unwrap_err();
+    assert_eq!(refusal.rule, Rule::Endbr);
+}
+
+#[test]
 fn a_module_checked_for_one_kernel_is_refused_for_another() {
     let (old, new) = (Dialect::LINUX_6_1, Dialect::LINUX_6_12);
     for (dialect, other, count) in [(old, new, "__preempt_count+-4"), (new, old, "pcpu_hot+4")] {
