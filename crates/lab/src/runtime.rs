@@ -4,11 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use ringfence_kmod::Target;
+use ringfence_kmod::{Module, Target};
 
-use crate::{Kernel, Sources};
+use crate::{Kernel, Sources, read_module};
 
 const SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/runtime.rs"));
+
+/// Subsystems that have contracts, and that some kernels build as modules.
+const ADOPTED: [&str; 2] = ["drivers/virtio/virtio", "drivers/virtio/virtio_ring"];
 
 #[derive(Clone, Debug)]
 pub struct Runtime {
@@ -29,13 +32,20 @@ impl Runtime {
         let built = sources.build("the runtime", kernel)?;
         let mut symvers = kernel.symvers()?;
         symvers.extend(fs::read(built.join("Module.symvers"))?);
+        let mut target = Target {
+            release: kernel.release.clone(),
+            btf: kernel.btf()?,
+            symvers: String::from_utf8(symvers)?,
+        };
+        for provider in ADOPTED {
+            if target.symvers.contains(&format!("\t{provider}\t")) {
+                let file = kernel.module(provider.rsplit('/').next().unwrap_or(provider))?;
+                target.adopt(provider, &Module::parse(&read_module(&file)?)?)?;
+            }
+        }
         Ok(Runtime {
             module: built.join(Self::NAME).with_extension("ko"),
-            target: Target {
-                release: kernel.release.clone(),
-                btf: kernel.btf()?,
-                symvers: String::from_utf8(symvers)?,
-            },
+            target,
         })
     }
 }
