@@ -15,11 +15,15 @@ overrun() {
 
 modprobe e1000
 connect
+# The card takes one packet at a time, so the rest wait in the discipline.
+echo 0 >/sys/class/net/eth0/queues/tx-0/byte_queue_limits/limit_max
 
 for module; do
 	kind=${module#sch_}
 	tc qdisc add dev eth0 root "$kind" limit 2
 	await overrun
+	# So short a target has CoDel drop from the head of its queue too.
+	[ "$kind" != codel ] || tc qdisc change dev eth0 root codel target 2us interval 20us
 	tc qdisc change dev eth0 root "$kind" limit 100
 	carry 2 near far 10.0.0.2
 	tc -s qdisc show dev eth0 | grep -qE 'Sent [0-9]{7}' || fail "$kind sent too little"
