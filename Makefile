@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 CARGO := env cargo
 SCRIPTS = $(shell find . -name target -prune -o -name '*.sh' -print) $(wildcard scripts/*) .ci/run
 
-.PHONY: build setup demo test races drivers lint bench
+.PHONY: build setup demo test drivers lint bench
 
 build: setup
 	$(CARGO) build --release --locked
@@ -19,9 +19,6 @@ demo: build
 
 test: setup
 	$(CARGO) test --workspace --locked --no-fail-fast
-
-races: setup
-	RINGFENCE_PARALLEL=1 $(CARGO) test --locked -p ringfence --test drivers --test threats
 
 drivers: build
 	scripts/drivers $(TARGET)/release/ringfence >$(TARGET)/drivers.md

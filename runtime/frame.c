@@ -158,7 +158,6 @@ void __noreturn rf_unwind(void)
 		rf_rights_revoke(at, min(PAGE_ALIGN(at + 1), low + size) - at);
 	forget_returns(frame, low);
 	restore_context(frame);
-	frame->loan_count = 0;
 	frame->gate->landing(frame);
 	BUG();
 }

@@ -107,6 +107,13 @@ fn run(mut arguments: args::Run) -> Result<Verdict> {
         output::print(stderr(), &outcome.console_tail)?;
     }
     output::print(stderr(), report)?;
+    let is_stale = |warning: &String| warning.starts_with("Oops: int3");
+    if report.kernel_warnings.iter().any(is_stale) && !ringfence_lab::has_kvm() {
+        progress(
+            "the emulator may have run code that another CPU had patched away; \
+             run again, with RINGFENCE_SERIAL=1 if it recurs",
+        );
+    }
     let saved = [
         report_file.map(|file| output::save(&file, &output::json(report)?)),
         junit_file.map(|file| output::save(&file, &report.to_junit()?)),

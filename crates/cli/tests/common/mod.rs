@@ -63,7 +63,19 @@ pub fn ringfence(arguments: &[&str]) -> Output {
     ringfence_with_input(arguments, b"")
 }
 
+/// Runs again after the one crash that QEMU is known to cause by itself; see `docs/running.md`.
 pub fn ringfence_with_input(arguments: &[&str], input: &[u8]) -> Output {
+    for _ in 0..2 {
+        let output = once(arguments, input);
+        if !output.stderr.contains("another CPU had patched away") {
+            return output;
+        }
+        eprintln!("trying again after: {output}");
+    }
+    once(arguments, input)
+}
+
+fn once(arguments: &[&str], input: &[u8]) -> Output {
     let mut stdin = tempfile::tempfile().unwrap();
     stdin.write_all(input).unwrap();
     stdin.rewind().unwrap();

@@ -24,12 +24,10 @@ pub fn has_kvm() -> bool {
         && File::options().write(true).open("/dev/kvm").is_ok()
 }
 
-/// With a thread for each CPU, QEMU can run code that another CPU has just patched away, and
-/// the kernel then panics on an `int3`.
 fn emulator() -> &'static str {
-    match std::env::var_os("RINGFENCE_PARALLEL") {
-        Some(value) if value == "1" => "tcg",
-        _ => "tcg,thread=single",
+    match std::env::var_os("RINGFENCE_SERIAL") {
+        Some(value) if value == "1" => "tcg,thread=single",
+        _ => "tcg",
     }
 }
 
