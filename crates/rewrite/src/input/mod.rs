@@ -16,7 +16,7 @@ use crate::program::Program;
 
 pub use effects::{Effects, FLAGS, SCRATCH, Store, StoreKind, register_bit};
 pub use forwarders::{FORWARDED, add_forwarders};
-pub use sections::Role;
+pub use sections::{Role, new_name};
 
 /// A place in the original module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -36,6 +36,7 @@ const DROPPED: &[&str] = &[
     ".orc_unwind",
     ".orc_unwind_ip",
     ".parainstructions",
+    ".printk_index",
     ".retpoline_sites",
     ".return_sites",
     ".smp_locks",
@@ -45,7 +46,13 @@ const DROPPED: &[&str] = &[
     "__jump_table",
     "__mcount_loc",
     "__patchable_function_entries",
+    "_error_injection_whitelist",
+    "_ftrace_eval_map",
 ];
+
+/// Tables that the module refers to, and that the kernel can do without. Under another
+/// name they are only the module's data.
+const HIDDEN: &[&str] = &["__dyndbg_classes", "__trace_printk_fmt", "__tracepoint_str"];
 
 /// The other unloaded sections are debug information, which describes the old code.
 const KEPT_UNLOADED: &[&str] = &[
@@ -66,13 +73,8 @@ const REFUSED: &[&str] = &[
     ".klp.",
     ".kprobes.text",
     ".kunit_",
-    ".printk_index",
     "___srcu_struct_ptrs",
-    "__dyndbg_classes",
     "__kcfi_traps",
-    "__trace_printk_fmt",
-    "_error_injection_whitelist",
-    "_ftrace_eval_map",
     "_kprobe_blacklist",
 ];
 
@@ -96,6 +98,14 @@ pub fn roles(module: &Module) -> Result<Vec<Role>, Error> {
         })
     });
     roles.collect()
+}
+
+/// The name of a kept section in the checked module.
+pub fn new_name(name: &str) -> String {
+    match HIDDEN.contains(&name) {
+        true => format!(".data.{name}"),
+        false => name.into(),
+    }
 }
 
 fn role(section: &Section) -> Result<Role, &'static str> {

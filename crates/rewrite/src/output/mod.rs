@@ -12,7 +12,7 @@ mod tables;
 use ringfence_kmod::{Module, Place, Reloc, Section, Symbol, elf};
 
 use crate::analysis::Analysis;
-use crate::input::Role;
+use crate::input::{Role, new_name};
 use crate::program::Program;
 use crate::{Error, Rewritten};
 
@@ -122,6 +122,7 @@ impl<'a> Writer<'a> {
         let mut pointers = program.pointers.iter().peekable();
         let sections = kept_sections(program).map(|index| {
             let mut section = program.module.sections[index].clone();
+            section.name = new_name(&section.name);
             let is_export = matches!(section.name.as_str(), "__ksymtab" | "__ksymtab_gpl");
             let prefix = if is_export { "export" } else { "entry" };
             while let Some(&(_, position, function)) = pointers.next_if(|p| p.0 == index) {

@@ -235,3 +235,16 @@ fn types_are_kept_and_debug_information_is_not() {
         ringfence_kmod::Place::Section(bss)
     );
 }
+
+#[test]
+fn tables_that_the_kernel_can_do_without_are_kept_from_it() {
+    let output = Fixture::new()
+        .table("_ftrace_eval_map", "=.data")
+        .table("__dyndbg_classes", "=.rodata")
+        .function("f", "488d05 >__dyndbg_classes c3")
+        .rewrite();
+    for name in ["_ftrace_eval_map", "__dyndbg_classes"] {
+        assert_eq!(output.0.module.find_section(name), None);
+    }
+    assert_eq!(output.section(".data.__dyndbg_classes").relocs.len(), 1);
+}
