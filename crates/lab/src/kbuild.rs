@@ -26,16 +26,11 @@ struct Source {
 
 impl Sources {
     pub fn embedded(files: &[(&str, &[u8])]) -> Self {
-        let source = |data: &[u8]| Source {
-            data: data.into(),
-            executable: false,
-        };
-        Sources(
-            files
-                .iter()
-                .map(|(name, data)| (name.into(), source(data)))
-                .collect(),
-        )
+        let mut sources = Sources::default();
+        for &(name, data) in files {
+            sources.insert(name, data);
+        }
+        sources
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -44,6 +39,11 @@ impl Sources {
             let why = "has no Kbuild, Makefile or dkms.conf";
             return Err(Refused::because(folder.display(), why).into());
         }
+        Sources::read_files(folder)
+    }
+
+    /// As `read`, for a folder that need not say how it is built.
+    pub fn read_files(folder: &Path) -> Result<Self> {
         let mut sources = Sources::default();
         for file in files(folder, MAX_DEPTH)? {
             // Without its record of commands, kbuild makes every object again.
@@ -56,6 +56,15 @@ impl Sources {
             }
         }
         Ok(sources)
+    }
+
+    /// Adds a file, or replaces one.
+    pub fn insert(&mut self, path: impl Into<PathBuf>, data: impl Into<Vec<u8>>) {
+        let source = Source {
+            data: data.into(),
+            executable: false,
+        };
+        self.0.insert(path.into(), source);
     }
 
     /// The folder in which they were built for this kernel, now or before.

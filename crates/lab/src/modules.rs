@@ -46,6 +46,12 @@ pub fn read_module(path: &Path) -> Result<Vec<u8>, Refused> {
 }
 
 impl Found {
+    /// The modules that a build left in a folder.
+    pub fn built(folder: &Path) -> Result<Vec<Found>> {
+        let files = kbuild::modules_in(folder)?;
+        files.iter().map(|file| Ok(Found::read(file)?)).collect()
+    }
+
     pub fn read(path: &Path) -> Result<Found, Refused> {
         let refuse = |error| Refused::because(path.display(), error);
         let stored = read_module(path)?;
@@ -121,8 +127,7 @@ impl Catalog {
             return Ok(vec![Found::read(argument)?]);
         }
         let built = Sources::read(argument)?.build(&argument.display().to_string(), kernel)?;
-        let files = kbuild::modules_in(&built)?;
-        files.iter().map(|file| Ok(Found::read(file)?)).collect()
+        Found::built(&built)
     }
 
     /// `wanted` and all that they depend on, in an order in which they load.

@@ -6,6 +6,7 @@
 mod debian;
 mod image;
 mod local;
+mod source;
 
 use std::fs;
 use std::os::unix::fs::symlink;
