@@ -15,6 +15,8 @@ struct sk_buff;
 
 /* The slow paths of the checks in a module's code. */
 void rf_store_plain(struct rf_domain *domain, unsigned long address, unsigned long size);
+void rf_store_word(struct rf_domain *domain, unsigned long address, unsigned long size,
+		   unsigned long value);
 void rf_store_string(struct rf_domain *domain, unsigned long address, unsigned long size,
 		     unsigned long count);
 void rf_store_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit);

@@ -116,6 +116,13 @@ void rf_store_plain(struct rf_domain *domain, unsigned long address, unsigned lo
 }
 EXPORT_SYMBOL(rf_store_plain);
 
+void rf_store_word(struct rf_domain *domain, unsigned long address, unsigned long size,
+		   unsigned long value)
+{
+	check(domain, RF_STORE, address, size);
+}
+EXPORT_SYMBOL(rf_store_word);
+
 void rf_store_string(struct rf_domain *domain, unsigned long address, unsigned long size,
 		     unsigned long count)
 {

@@ -27,6 +27,16 @@ impl Linker<'_> {
                 self.look_up_run(size);
                 self.ask_runtime("rf_store_plain", R11, size);
             }
+            ("word", 0..16) | ("null" | "pushed", 8) => {
+                self.look_up_run(8);
+                self.asm.push(&SCRATCH);
+                match kind {
+                    "word" => self.asm.copy(RCX, RAX + size as u32),
+                    "null" => self.asm.load_number(RCX, 0),
+                    _ => self.asm.load(RCX, self.asm.below(-8)),
+                }
+                self.finish_asking("rf_store_word", R11, 8);
+            }
             ("store", 16 | 32 | 64) => self.ask_runtime("rf_store_plain", R11, size),
             ("rep", 1 | 2 | 4 | 8) => {
                 self.pass_short_string(size);
@@ -140,8 +150,13 @@ impl Linker<'_> {
 
     /// Calls `function(domain, address, size, count or bit offset)`.
     fn ask_runtime(&mut self, function: &str, address: Register, size: i32) {
+        self.asm.push(&SCRATCH);
+        self.finish_asking(function, address, size);
+    }
+
+    /// The same, once the scratch registers have been saved.
+    fn finish_asking(&mut self, function: &str, address: Register, size: i32) {
         let asm = &mut self.asm;
-        asm.push(&SCRATCH);
         asm.copy(RSI, address);
         asm.load(RDI, state(rf_module::DOMAIN));
         asm.load_number(RDX, size.into());

@@ -1,10 +1,10 @@
 //! What an instruction writes, and what a check permits, in the same terms.
 
-use iced_x86::{Mnemonic, OpKind, Register};
+use iced_x86::{Code, Mnemonic, OpKind, Register};
 
 use crate::Rule;
 use crate::code::{Insn, Registers};
-use crate::image::Base;
+use crate::image::{Base, Target};
 
 /// `symbol + base + index * scale + offset`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,6 +121,27 @@ impl Access {
                 (true, true) => return Err(Rule::Instruction),
             },
         ))
+    }
+}
+
+/// What an 8-byte `mov` stores.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Word {
+    Register(Register),
+    Null,
+    Address(Target),
+}
+
+impl Word {
+    /// None if it comes from a register that is among those `changed`.
+    pub fn of(insn: &Insn, changed: Registers) -> Option<Word> {
+        let source = insn.raw.op1_register();
+        match (insn.raw.code(), insn.immediate) {
+            (Code::Mov_rm64_r64, _) if !changed.has(source) => Some(Word::Register(source)),
+            (Code::Mov_rm64_imm32, Some(target)) => Some(Word::Address(target)),
+            (Code::Mov_rm64_imm32, None) if insn.raw.immediate32to64() == 0 => Some(Word::Null),
+            _ => None,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use iced_x86::{Code as Op, Mnemonic, Register};
 
-use crate::access::{Access, Address, Permit, mask};
+use crate::access::{Access, Address, Permit, Word, mask};
 use crate::code::{Code, Registers, Start};
 use crate::image::{Base, Helper};
 use crate::sites::Sites;
@@ -62,6 +62,8 @@ pub struct Sequence {
     pub next: usize,
     pub writes: Registers,
     pub permit: Option<Permit>,
+    /// Stores that it permits with one value only, for as long as `permit` lasts.
+    pub words: Vec<(Access, Word)>,
     pub marks: Vec<Mark>,
 }
 
@@ -318,21 +320,40 @@ impl Parser<'_> {
 
         // The address may be the last byte of the first granule.
         let reach = (width - 1) * 8 + 1;
-        let (mut index, mut checked) = (exact, 0);
+        let (mut index, mut checked, mut deeper) = (exact, 0, Vec::new());
         while self.jump(index, Mnemonic::Jmp) != Some(back) {
             let reloads = keeps_r11 && code.bytes(index) == RELOAD_R11;
             index += usize::from(reloads);
-            let address = lea(code, index)?.before_pushing(self.pushed);
-            let (Helper::Store, size) = helper(code, index + 1)? else {
-                return None;
+            let pushes = code.insns.get(index)?.raw.code() == Op::Pushq_imm32;
+            index += usize::from(pushes);
+            let address = lea(code, index)?.before_pushing(self.pushed + 8 * i32::from(pushes));
+            let (word, size) = match (helper(code, index + 1)?, pushes) {
+                ((Helper::Store, size), false) => (None, size),
+                ((Helper::Null, _), false) => (Some(Word::Null), 8),
+                ((Helper::Word, number), false) => {
+                    (Some(Word::Register(Register::RAX + u32::from(number))), 8)
+                }
+                ((Helper::Pushed, _), true) if code.bytes(index + 2) == DROP => {
+                    deeper.extend(index..index + 3);
+                    (Some(Word::Address(code.insns[index - 1].immediate?)), 8)
+                }
+                _ => return None,
             };
             if address.registers().has(Register::R11) && !reloads {
                 return None;
             }
-            checked |= mask(start, reach, address, size)?;
-            index += 2;
+            let bytes = mask(start, reach, address, size)?;
+            match word {
+                None => checked |= bytes,
+                Some(_) if bytes & !vouched != 0 => {}
+                Some(word) => self.sequence.words.push((Access::Store(address, 8), word)),
+            }
+            index += 2 + usize::from(pushes);
         }
-        (slow..=index).try_for_each(|index| self.claim(index, self.pushed))?;
+        for index in slow..=index {
+            let extra = 8 * i32::from(deeper.binary_search(&index).is_ok());
+            self.claim(index, self.pushed + extra)?;
+        }
         Some(checked & vouched)
     }
 

@@ -11,6 +11,11 @@ pub enum Helper {
     PerCpu,
     Rep,
     Bit,
+    /// These three check a store of 8 bytes, and of one value: that in the register whose
+    /// number stands for the size, zero, or the word on top of the stack.
+    Word,
+    Null,
+    Pushed,
     Port,
 }
 
@@ -299,6 +304,12 @@ fn helper(name: &str) -> Option<Base> {
         "percpu" => (Helper::PerCpu, 1..=64),
         "rep" => (Helper::Rep, 1..=8),
         "bit" => (Helper::Bit, 2..=8),
+        "null" => (Helper::Null, 8..=8),
+        "pushed" => (Helper::Pushed, 8..=8),
+        "word" => {
+            let register = number(digits).filter(|n| *n < 16 && ![4, 11].contains(n))?;
+            return Some(Base::Helper(Helper::Word, register as u8));
+        }
         "port" => (Helper::Port, 1..=4),
         _ => return None,
     };

@@ -2,9 +2,9 @@
 
 use iced_x86::{Mnemonic, Register};
 
-use crate::access::{Access, Address, Permit};
+use crate::access::{Access, Address, Permit, Word};
 use crate::checks::{Checks, Role};
-use crate::code::{Code, Insn, Start};
+use crate::code::{Code, Insn, Registers, Start};
 use crate::image::{Base, Target};
 use crate::sites::Sites;
 use crate::{Error, Rule, data};
@@ -21,6 +21,8 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
     let is_label = labels(code, sites, checks)?;
     let mut stores_to_frame = vec![false; code.insns.len()];
     let mut permit: Option<Permit> = None;
+    // The words of the permit's check, and the registers written since.
+    let (mut words, mut changed) = (&[][..], Registers::default());
     for (index, insn) in code.insns.iter().enumerate() {
         let fault = |rule| code.fault(rule, index);
         let role = checks.roles[index];
@@ -33,6 +35,7 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
             Role::Inside => continue,
             Role::Head(sequence) => {
                 permit = checks.sequences[sequence].permit;
+                (words, changed) = (&checks.sequences[sequence].words[..], Registers::default());
                 checks.sequences[sequence].writes
             }
             Role::Plain => {
@@ -41,14 +44,17 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
                 {
                     permit = None;
                 }
+                let is_listed =
+                    |access| Word::of(insn, changed).is_some_and(|w| words.contains(&(access, w)));
                 if let Some(access) = Access::of(insn).map_err(fault)?
-                    && !permit.is_some_and(|permit| permit.covers(access))
+                    && !permit.is_some_and(|permit| permit.covers(access) || is_listed(access))
                 {
                     stores_to_frame[index] = excuse(code, insn, access).map_err(fault)?;
                 }
                 insn.writes
             }
         };
+        changed.0 |= writes.0;
         permit = permit.filter(|permit| !permit.registers().meets(writes));
     }
     Ok(Unchecked {

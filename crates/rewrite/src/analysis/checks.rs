@@ -78,6 +78,36 @@ impl Operand {
     }
 }
 
+/// What an 8-byte `mov` stores, where the slow path can tell the runtime.
+#[derive(Clone, Copy)]
+pub enum Word {
+    Register(Register),
+    Null,
+    Address(Field),
+}
+
+impl Word {
+    pub fn of(node: &Node) -> Option<Word> {
+        let (insn, source) = (&node.insn, node.insn.op1_register());
+        let field = node.fields.iter().find(|field| !field.is_displacement);
+        match (insn.code(), field) {
+            (Code::Mov_rm64_r64, _) if ![Register::RSP, Register::R11].contains(&source) => {
+                Some(Word::Register(source))
+            }
+            (Code::Mov_rm64_imm32, Some(field)) => Some(Word::Address(*field)),
+            (Code::Mov_rm64_imm32, None) if insn.immediate32to64() == 0 => Some(Word::Null),
+            _ => None,
+        }
+    }
+
+    fn registers(node: &Node) -> u16 {
+        match Word::of(node) {
+            Some(Word::Register(source)) => register_bit(source),
+            _ => 0,
+        }
+    }
+}
+
 pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Result<Plan, Error> {
     let mut is_label = vec![false; program.nodes.len()];
     for (id, _) in flow.reached() {
@@ -93,6 +123,7 @@ pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Res
         },
         run_start: 0,
         is_open: false,
+        changed: 0,
     };
     for (id, state) in flow.reached() {
         let node = &program.nodes[id];
@@ -111,6 +142,7 @@ pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Res
         }
         if let Some((_, Guard::Inline { start, .. })) = planner.plan.guards.last() {
             planner.is_open &= start.registers() & node.effects.writes == 0;
+            planner.changed |= node.effects.writes;
         }
     }
     Ok(planner.plan)
@@ -124,6 +156,8 @@ struct Planner<'a> {
     run_start: NodeId,
     /// Whether the last guard can serve the current node too.
     is_open: bool,
+    /// The registers written since that guard.
+    changed: u16,
 }
 
 impl Planner<'_> {
@@ -161,16 +195,20 @@ impl Planner<'_> {
 
     fn inline(&mut self, id: NodeId, store: Store) {
         let operand = Operand::of(&self.program.nodes[id]);
-        if self.is_open && self.merge(id, store, &operand) {
+        let value = Word::registers(&self.program.nodes[id]);
+        if self.is_open && self.changed & value == 0 && self.merge(id, store, &operand) {
             self.plan.stores.merged += 1;
         } else {
             self.plan.stores.checked += 1;
+            let place = self.place(id, operand.registers() | value);
+            let passed = self.program.nodes[place..id].iter();
+            self.changed = passed.fold(0, |all, node| all | node.effects.writes);
             let guard = Guard::Inline {
                 start: operand,
                 span: store.size,
                 stores: vec![(id, store)],
             };
-            self.plan.guards.push((self.place(id, &operand), guard));
+            self.plan.guards.push((place, guard));
         }
         (self.run_start, self.is_open) = (id + 1, true);
     }
@@ -203,11 +241,11 @@ impl Planner<'_> {
 
     /// The cheapest node before which the store at `id` can be checked. Compilers
     /// like to put a store between a compare and its branch, and `popf` is slow.
-    fn place(&self, id: NodeId, operand: &Operand) -> NodeId {
+    fn place(&self, id: NodeId, registers: u16) -> NodeId {
         let cost = |at: &NodeId| (self.live[*at] & FLAGS != 0, self.live[*at] & SCRATCH != 0);
         let earlier = (self.run_start..id).rev().take(MAX_HOIST);
-        let earlier = earlier
-            .take_while(|&at| self.program.nodes[at].effects.writes & operand.registers() == 0);
+        let earlier =
+            earlier.take_while(|&at| self.program.nodes[at].effects.writes & registers == 0);
         let places = std::iter::once(id).chain(earlier);
         places.min_by_key(cost).unwrap_or(id)
     }

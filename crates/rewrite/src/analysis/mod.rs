@@ -12,7 +12,7 @@ use crate::Error;
 use crate::input::add_forwarders;
 use crate::program::{PartId, Program};
 
-pub use checks::{Guard, Operand, Plan};
+pub use checks::{Guard, Operand, Plan, Word};
 pub use frame::Frame;
 pub use locals::{Change, Locals};
 pub use walk::Flow;

@@ -221,7 +221,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Relocates a field that starts `back` bytes before the end of the last instruction.
-    fn field(&mut self, field: &Field, back: usize) {
+    pub fn field(&mut self, field: &Field, back: usize) {
         let (to, addend) = match field.target {
             Target::Symbol { symbol, addend } => (Referent::Symbol(symbol), addend),
             Target::Code(id) => match self.program.function_at(id) {

@@ -13,6 +13,8 @@ pub const NOP5: [u8; 5] = [0x0f, 0x1f, 0x44, 0x00, 0x00];
 pub const UD2: [u8; 2] = [0x0f, 0x0b];
 pub const GS_PREFIX: [u8; 1] = [0x65];
 pub const PUSHF: [u8; 1] = [0x9c];
+/// `push $0`, to be relocated.
+pub const PUSH_ADDRESS: [u8; 5] = [0x68, 0, 0, 0, 0];
 pub const POPF: [u8; 1] = [0x9d];
 pub const POP_R11: [u8; 2] = [0x41, 0x5b];
 /// `lea 8(%rsp), %rsp`, which leaves the flags alone.

@@ -7,11 +7,11 @@ use iced_x86::{OpKind, Register};
 use super::assembler::{Branch, Label};
 use super::code::Emitter;
 use super::encode::{
-    DROP_WORD, IF_EQUAL, IF_NOT_BELOW, IF_NOT_EQUAL, Load, POP_R11, POPF, PORT_FROM_DX, PUSHF,
-    ShadowOp,
+    DROP_WORD, IF_EQUAL, IF_NOT_BELOW, IF_NOT_EQUAL, Load, POP_R11, POPF, PORT_FROM_DX,
+    PUSH_ADDRESS, PUSHF, ShadowOp,
 };
 use crate::Class;
-use crate::analysis::{Frame, Guard, Operand};
+use crate::analysis::{Frame, Guard, Operand, Word};
 use crate::input::{FLAGS, SCRATCH, Store, StoreKind, register_bit};
 use crate::program::NodeId;
 
@@ -138,7 +138,10 @@ impl<'a> Emitter<'a> {
                     if address.registers() & register_bit(Register::R11) != 0 {
                         (self.asm).load_r11(Load::Contents, &Operand::at(Register::RSP, 0));
                     }
-                    self.store_helper(id, store);
+                    match Word::of(&self.program.nodes[id]) {
+                        Some(word) => self.word_helper(id, word),
+                        None => self.store_helper(id, store),
+                    }
                 }
             }
         }
@@ -201,6 +204,26 @@ impl<'a> Emitter<'a> {
         }
         self.call(format!("__rf_{name}{size}"), id);
         if kind == StoreKind::Bit {
+            self.asm.put(&DROP_WORD);
+            self.moved_stack(-8);
+        }
+    }
+
+    /// The runtime lets some places be written, but only with a value that it has seen.
+    fn word_helper(&mut self, id: NodeId, word: Word) {
+        let name = match word {
+            Word::Register(source) => format!("__rf_word{}", source.number()),
+            Word::Null => "__rf_null8".into(),
+            Word::Address(field) => {
+                self.asm.put(&PUSH_ADDRESS);
+                self.field(&field, 4);
+                self.moved_stack(8);
+                "__rf_pushed8".into()
+            }
+        };
+        self.load(Load::Address, Operand::of(&self.program.nodes[id]));
+        self.call(name, id);
+        if let Word::Address(_) = word {
             self.asm.put(&DROP_WORD);
             self.moved_stack(-8);
         }

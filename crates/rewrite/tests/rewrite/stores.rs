@@ -16,7 +16,7 @@ fn a_store_gets_a_five_instruction_check() {
         out.listing("f"),
         "lea 8(%rdi),%r11; shr $3,%r11; add __rf_shadow; cmpw $0xfefe,(%r11); jne; \
          mov %rax,8(%rdi); jmp __x86_return_thunk; test $7,%dil; jne; movzbl (%r11),%r11d; \
-         cmpb __rf_runs; jae; lea 8(%rdi),%r11; call __rf_store8; jmp"
+         cmpb __rf_runs; jae; lea 8(%rdi),%r11; call __rf_word0; jmp"
     );
     let classes: Vec<_> = out.0.layout.ranges.iter().map(|r| r.class).collect();
     assert_eq!(classes, [Class::FastPath, Class::Original, Class::SlowPath]);
@@ -49,6 +49,7 @@ fn neighbouring_stores_share_a_check_from_the_lowest_address() {
 fn stores_do_not_share_a_check_across_anything_that_could_void_it() {
     for (before, between) in [
         ("", "48ffc7"),         // inc %rdi
+        ("", "488b06"),         // mov (%rsi), %rax, the value
         ("", "e8 >kfree"),      // call
         ("7404", ""),           // a branch to the second store
         ("", "488d0500000000"), // lea 0(%rip), %rax
@@ -72,7 +73,7 @@ fn a_check_moves_above_a_compare_rather_than_save_the_flags() {
 fn a_slow_path_reloads_an_address_held_in_r11() {
     let out = Fixture::of("4989fb 49894308 c3").rewrite();
     out.assert_has("f", "push %r11; lea 8(%r11),%r11");
-    out.assert_has("f", "mov (%rsp),%r11; lea 8(%r11),%r11; call __rf_store8");
+    out.assert_has("f", "mov (%rsp),%r11; lea 8(%r11),%r11; call __rf_word0");
 }
 
 #[test]

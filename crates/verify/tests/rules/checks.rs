@@ -78,6 +78,18 @@ cases! {
     store_that_forgets_the_saves: Unchecked, "42884c1c08" => "42884c1c18";
     store_through_clobbered_r11: Unchecked, "BODY" => "4d8d1b e8 @__rf_store4 418903";
 
+    word_from_its_register: Sound, SECOND => "4c8d5f10 e8 @__rf_word2", "895714" => "48895710";
+    word_from_another_register: Unchecked,
+        SECOND => "4c8d5f10 e8 @__rf_word1", "895714" => "48895710";
+    word_changed_since: Unchecked,
+        SECOND => "4c8d5f10 e8 @__rf_word2", "895714" => "ffc2 48895710";
+    word_added: Unchecked, SECOND => "4c8d5f10 e8 @__rf_word2", "895714" => "48015710";
+    half_a_word: Unchecked, SECOND => "4c8d5f10 e8 @__rf_word2";
+    null_word: Sound, SECOND => "4c8d5f10 e8 @__rf_null8", "895714" => "48c74710 00000000";
+    word_that_is_not_null: Unchecked,
+        SECOND => "4c8d5f10 e8 @__rf_null8", "895714" => "48c74710 01000000";
+    word_not_pushed: SlowPath, SECOND => "4c8d5f10 e8 @__rf_pushed8", "895714" => "";
+
     other_work_before_the_store: Sound, "second:" => "second: ffc2";
     register_changed: Unchecked, "second:" => "second: ffc7";
     register_changed_by_the_store: Unchecked, "897710" => "877f10";
