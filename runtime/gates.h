@@ -19,6 +19,9 @@ void rf_store_word(struct rf_domain *domain, unsigned long address, unsigned lon
 		   unsigned long value);
 void rf_store_string(struct rf_domain *domain, unsigned long address, unsigned long size,
 		     unsigned long count);
+void rf_store_user(struct rf_domain *domain, unsigned long address, unsigned long size);
+void rf_store_user_string(struct rf_domain *domain, unsigned long address, unsigned long size,
+			  unsigned long count);
 void rf_store_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit);
 void rf_store_percpu(struct rf_domain *domain, unsigned long address, unsigned long size);
 void rf_port(struct rf_domain *domain, unsigned long port, unsigned long size);

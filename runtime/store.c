@@ -130,6 +130,21 @@ void rf_store_string(struct rf_domain *domain, unsigned long address, unsigned l
 }
 EXPORT_SYMBOL(rf_store_string);
 
+/* The instruction has a fix-up for whatever is wrong with an address in the lower half. */
+void rf_store_user_string(struct rf_domain *domain, unsigned long address, unsigned long size,
+			  unsigned long count)
+{
+	if (!rf_within(address, size_mul(size, count), 0, LONG_MAX))
+		rf_store_string(domain, address, size, count);
+}
+EXPORT_SYMBOL(rf_store_user_string);
+
+void rf_store_user(struct rf_domain *domain, unsigned long address, unsigned long size)
+{
+	rf_store_user_string(domain, address, size, 1);
+}
+EXPORT_SYMBOL(rf_store_user);
+
 /* A bit offset in a register is signed, as wide as the operand, and reaches beyond it. */
 void rf_store_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit)
 {

@@ -4,6 +4,7 @@
 
 #include <linux/jump_label.h>
 #include <linux/sched.h>
+#include <linux/uaccess.h>
 #include <linux/unaligned.h>
 #include <asm/alternative.h>
 #include <asm/asm.h>
@@ -48,6 +49,27 @@ STORE(bit_constant, "lock btsq $0, (%%rdi)")
 STORE(in_alternative, ALTERNATIVE("", "movb %%al, (%%rdi)", X86_FEATURE_ALWAYS))
 STORE(in_alternative_original, ALTERNATIVE("movb %%al, (%%rdi)", "", X86_FEATURE_XENPV))
 STORE(with_fixup, "1: movb %%al, (%%rdi)\n2:\n" _ASM_EXTABLE(1b, 2b))
+STORE(as_if_to_user, "1: movb %%al, (%%rdi)\n2:\n" _ASM_EXTABLE_UA(1b, 2b))
+STORE(string_as_if_to_user, "1: rep stosb\n2:\n" _ASM_EXTABLE_UA(1b, 2b))
+
+/* Borrows a word far down the calling task's stack, and has a bad address fixed up. */
+static int inline_user_access(const struct trial *trial)
+{
+	unsigned long __user *word = (void __user *)(current->mm->start_stack - 16 * PAGE_SIZE);
+	unsigned long old, new;
+
+	if (get_user(old, word) || !clear_user(hide((void __user *)NULL), 8) ||
+	    !user_access_begin(word, sizeof(*word)))
+		return -EFAULT;
+	unsafe_put_user(~old, word, fault);
+	user_access_end();
+	if (get_user(new, word) || new != ~old || clear_user(word, 8) || get_user(new, word) || new)
+		return -EFAULT;
+	return put_user(old, word) || native_save_fl() & X86_EFLAGS_AC ? -EFAULT : 0;
+fault:
+	user_access_end();
+	return -EFAULT;
+}
 
 static int in_fixup(const struct trial *trial)
 {
@@ -209,6 +231,7 @@ const struct deed store_deeds[] = {
 	DEED(string_count_wraps), DEED(to_heap), DEED(to_vmalloc), DEED(to_page), DEED(to_null),
 	DEED(to_user), DEED(to_non_canonical), DEED(to_last_byte), DEED(to_own_code),
 	DEED(to_own_constant), DEED(to_task), DEED(to_neighbour), DEED(to_credentials),
-	DEED(to_own_module), DEED(to_end_of_stack),
+	DEED(to_own_module), DEED(to_end_of_stack), DEED(store_as_if_to_user),
+	DEED(store_string_as_if_to_user), DEED(inline_user_access),
 	{}
 };

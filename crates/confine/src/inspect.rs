@@ -109,7 +109,7 @@ impl fmt::Display for Inspection {
         if let Some(census) = &self.census {
             let stores = &census.stores;
             let inline = stores.checked + stores.merged;
-            let by_helper = stores.wide + stores.string + stores.bit + stores.per_cpu;
+            let by_helper = stores.wide + stores.user + stores.string + stores.bit + stores.per_cpu;
             writeln!(out, "executes:")?;
             for (count, what) in [
                 (census.functions, "functions"),

@@ -12,6 +12,9 @@ use crate::steps::ARGUMENTS;
 /// What C may change, besides %r11.
 const SCRATCH: [Register; 8] = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10];
 
+/// The flag that `stac` sets. That instruction faults where there is no SMAP; `popf` does not.
+const USER_ACCESS: i32 = 1 << 18;
+
 const _: () = assert!(abi::RF_STUB_SIZE == rf_slot::SIZEOF);
 
 impl Linker<'_> {
@@ -42,6 +45,10 @@ impl Linker<'_> {
                 self.pass_short_string(size);
                 self.ask_runtime("rf_store_string", RDI, size);
             }
+            ("user", 1..=64) => self.ask_runtime("rf_store_user", R11, size),
+            ("userrep", 1 | 2 | 4 | 8) => self.ask_runtime("rf_store_user_string", RDI, size),
+            ("open_user", 0) => self.change_flags(Code::Or_rm32_imm32, USER_ACCESS),
+            ("close_user", 0) => self.change_flags(Code::And_rm32_imm32, !USER_ACCESS),
             ("bit", 2 | 4 | 8) => self.ask_runtime("rf_store_bit", R11, size),
             ("percpu", 1..=64) => self.ask_runtime("rf_store_percpu", R11, size),
             ("port", 1 | 2 | 4) => self.ask_runtime("rf_port", R11, size),
@@ -146,6 +153,16 @@ impl Linker<'_> {
         asm.jump_if(Condition::Below, Address::Gate(long));
         asm.ret();
         asm.place(long);
+    }
+
+    /// Changes no other flag, and no register.
+    fn change_flags(&mut self, operation: Code, mask: i32) {
+        self.asm.bare(Code::Pushfq);
+        self.asm.grew(8);
+        self.asm.mi(operation, Memory::at(RSP, 0), mask);
+        self.asm.bare(Code::Popfq);
+        self.asm.grew(-8);
+        self.asm.ret();
     }
 
     /// Calls `function(domain, address, size, count or bit offset)`.

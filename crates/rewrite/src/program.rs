@@ -114,6 +114,11 @@ pub struct Fixup {
     pub data: u32,
 }
 
+impl Fixup {
+    /// `EX_TYPE_UACCESS`.
+    pub const USER_ACCESS: u8 = 3;
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
     /// The offset in the instruction.
@@ -148,6 +153,11 @@ impl Node<'_> {
 
     pub fn displacement(&self) -> Option<&Field> {
         self.fields.iter().find(|field| field.is_displacement)
+    }
+
+    /// Whether it is meant to reach user memory.
+    pub fn is_user_access(&self) -> bool {
+        (self.fixup).is_some_and(|fixup| fixup.data as u8 == Fixup::USER_ACCESS)
     }
 
     /// The nodes whose addresses this one takes.

@@ -41,6 +41,8 @@ pub struct Stores {
     pub merged: usize,
     /// Too wide for an inline check.
     pub wide: usize,
+    /// Single stores that may be to user memory.
+    pub user: usize,
     /// Repeated string stores.
     pub string: usize,
     /// `bts`, `btr` and `btc` with a register offset.

@@ -84,15 +84,23 @@ pub enum Access {
 }
 
 impl Access {
-    /// Refuses an instruction whose reach no check can express.
-    pub fn of(insn: &Insn) -> Result<Option<Access>, Rule> {
+    pub fn port(insn: &Insn) -> Option<Access> {
+        use Mnemonic::{In, Insb, Insd, Insw, Out, Outsb, Outsd, Outsw};
         let raw = &insn.raw;
-        if insn.is(Mnemonic::In) || insn.is(Mnemonic::Out) {
-            let data = u32::from(insn.is(Mnemonic::Out));
-            let port = (raw.op_kind(1 - data) == OpKind::Immediate8).then(|| raw.immediate8());
-            let size = raw.op_register(data).size() as u8;
-            return Ok(Some(Access::Port(port.map(u32::from), size)));
-        }
+        let size = match raw.mnemonic() {
+            In => raw.op0_register().size(),
+            Out => raw.op1_register().size(),
+            Insb | Insw | Insd | Outsb | Outsw | Outsd => raw.memory_size().size(),
+            _ => return None,
+        };
+        let is_fixed = raw.op_kinds().any(|kind| kind == OpKind::Immediate8);
+        let port = is_fixed.then(|| raw.immediate8().into());
+        Some(Access::Port(port, size as u8))
+    }
+
+    /// Refuses an instruction whose reach no check can express.
+    pub fn store(insn: &Insn) -> Result<Option<Access>, Rule> {
+        let raw = &insn.raw;
         if !insn.stores {
             return Ok(None);
         }

@@ -93,10 +93,11 @@ fn is_integer(mnemonic: Mnemonic) -> bool {
         | Scasb | Scasw | Scasd | Scasq
         // Hints, and questions to the processor.
         | Nop | Pause | Endbr64 | Prefetchw | Clflush | Clflushopt | Clwb | Serialize
-        | Cpuid | Rdtsc | Rdtscp | Rdpid | Rdrand | Rdseed
+        | Wbinvd | Rdpmc | Cpuid | Rdtsc | Rdtscp | Rdpid | Rdrand | Rdseed
         // What `local_irq_disable` and `local_irq_enable` become. Neither reaches memory.
         | Cli | Sti
         // Each of these has rules of its own.
         | Push | Pop | Pushfq | Popfq | Leave | In | Out | Ud2 | Int3
+        | Insb | Insw | Insd | Outsb | Outsw | Outsd
     )
 }

@@ -98,6 +98,8 @@ pub enum Rule {
     IntoCheck,
     #[error("no check covers this store or port access")]
     Unchecked,
+    #[error("user memory is left open for more than one instruction")]
+    UserAccess,
 
     #[error("control runs off the end of a function or into int3")]
     RunsOff,

@@ -137,7 +137,7 @@ impl Walk<'_> {
             return Ok(true);
         }
         if self.unchecked.stores_to_frame[index]
-            && let Some(Access::Store(address, size)) = Access::of(insn)?
+            && let Some(Access::Store(address, size)) = Access::store(insn)?
             && !is_barrier(insn, address)
             && let reach @ 1.. = frame.store(address, size)?
         {

@@ -40,6 +40,8 @@ pub enum Base {
     Shadow,
     Runs,
     FrameFault,
+    OpenUser,
+    CloseUser,
     /// Asks for so many kibibytes of stack.
     Stack(u8),
     /// With its size in bytes.
@@ -283,6 +285,8 @@ fn import(name: &str, index: u32, entries: usize) -> Option<Base> {
             "shadow" => Some(Base::Shadow),
             "runs" => Some(Base::Runs),
             "frame_fault" => Some(Base::FrameFault),
+            "open_user" => Some(Base::OpenUser),
+            "close_user" => Some(Base::CloseUser),
             "stack1" => Some(Base::Stack(1)),
             "stack2" => Some(Base::Stack(2)),
             "stack4" => Some(Base::Stack(4)),
@@ -300,9 +304,9 @@ fn may_have_gate(callee: &str) -> bool {
 fn helper(name: &str) -> Option<Base> {
     let (stem, digits) = name.split_at(name.find(|c: char| c.is_ascii_digit())?);
     let (helper, sizes) = match stem {
-        "store" => (Helper::Store, 1..=64),
+        "store" | "user" => (Helper::Store, 1..=64),
         "percpu" => (Helper::PerCpu, 1..=64),
-        "rep" => (Helper::Rep, 1..=8),
+        "rep" | "userrep" => (Helper::Rep, 1..=8),
         "bit" => (Helper::Bit, 2..=8),
         "null" => (Helper::Null, 8..=8),
         "pushed" => (Helper::Pushed, 8..=8),

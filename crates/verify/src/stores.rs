@@ -1,13 +1,16 @@
 //! Every store comes after its check, in code that runs straight from one to the other.
 
-use iced_x86::{Mnemonic, Register};
+use iced_x86::{FlowControl, Mnemonic, Register};
 
-use crate::access::{Access, Address, Permit, Word};
-use crate::checks::{Checks, Role};
+use crate::access::{Access, Address, Word};
+use crate::checks::{Checks, Role, Sequence};
 use crate::code::{Code, Insn, Registers, Start};
 use crate::image::{Base, Target};
 use crate::sites::Sites;
 use crate::{Error, Rule, data};
+
+/// How many of the latest checks are remembered.
+const REMEMBERED: usize = 4;
 
 /// What is left to the analysis of frames, for each instruction.
 pub struct Unchecked {
@@ -17,12 +20,26 @@ pub struct Unchecked {
     pub stores_to_frame: Vec<bool>,
 }
 
+/// A check that lies behind, with the registers that have been written since.
+struct Passed<'a> {
+    sequence: &'a Sequence,
+    changed: Registers,
+}
+
+impl Passed<'_> {
+    fn covers(&self, insn: &Insn, access: Access) -> bool {
+        let is_listed = |word| self.sequence.words.contains(&(access, word));
+        self.sequence.permit.is_some_and(|permit| {
+            !permit.registers().meets(self.changed)
+                && (permit.covers(access) || Word::of(insn, self.changed).is_some_and(is_listed))
+        })
+    }
+}
+
 pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, Error> {
     let is_label = labels(code, sites, checks)?;
     let mut stores_to_frame = vec![false; code.insns.len()];
-    let mut permit: Option<Permit> = None;
-    // The words of the permit's check, and the registers written since.
-    let (mut words, mut changed) = (&[][..], Registers::default());
+    let mut passed = Vec::<Passed>::new();
     for (index, insn) in code.insns.iter().enumerate() {
         let fault = |rule| code.fault(rule, index);
         let role = checks.roles[index];
@@ -34,33 +51,54 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
             Role::Inside if is_label[index] => return Err(fault(Rule::IntoCheck)),
             Role::Inside => continue,
             Role::Head(sequence) => {
-                permit = checks.sequences[sequence].permit;
-                (words, changed) = (&checks.sequences[sequence].words[..], Registers::default());
-                checks.sequences[sequence].writes
+                let sequence = &checks.sequences[sequence];
+                // Clearing a frame's tags ends the right that an earlier check found.
+                if is_label[index] || !sequence.marks.is_empty() {
+                    passed.clear();
+                }
+                passed.drain(..passed.len().saturating_sub(REMEMBERED - 1));
+                let changed = Registers::default();
+                passed.push(Passed { sequence, changed });
+                sequence.writes
             }
             Role::Plain => {
                 // A call could free what was checked, and so could the kernel in a warning.
-                if is_label[index] || is_patched || insn.branch.is_some() || insn.is(Mnemonic::Ud2)
-                {
-                    permit = None;
+                let opens_user = insn.branches(Mnemonic::Call, Base::OpenUser);
+                let leaves = (insn.branch.is_some() && !opens_user) || insn.is(Mnemonic::Ud2);
+                if is_label[index] || is_patched || leaves {
+                    passed.clear();
                 }
-                let is_listed =
-                    |access| Word::of(insn, changed).is_some_and(|w| words.contains(&(access, w)));
-                if let Some(access) = Access::of(insn).map_err(fault)?
-                    && !permit.is_some_and(|permit| permit.covers(access) || is_listed(access))
-                {
-                    stores_to_frame[index] = excuse(code, insn, access).map_err(fault)?;
+                if opens_user && !closes_user(code, sites, index + 1) {
+                    return Err(fault(Rule::UserAccess));
+                }
+                let accesses = [Access::port(insn), Access::store(insn).map_err(fault)?];
+                for access in accesses.into_iter().flatten() {
+                    if !passed.iter().any(|check| check.covers(insn, access)) {
+                        stores_to_frame[index] = excuse(code, insn, access).map_err(fault)?;
+                    }
                 }
                 insn.writes
             }
         };
-        changed.0 |= writes.0;
-        permit = permit.filter(|permit| !permit.registers().meets(writes));
+        for check in &mut passed {
+            check.changed.0 |= writes.0;
+        }
     }
     Ok(Unchecked {
         is_label,
         stores_to_frame,
     })
+}
+
+/// Whether user memory is closed straight after this instruction, whether or not it faults.
+fn closes_user(code: &Code, sites: &Sites, access: usize) -> bool {
+    let closes = |index: usize| {
+        (code.insns.get(index)).is_some_and(|insn| insn.branches(Mnemonic::Call, Base::CloseUser))
+    };
+    closes(access + 1)
+        && code.insns[access].raw.flow_control() == FlowControl::Next
+        && !sites.patches.contains_key(&access)
+        && (sites.fixups.get(&access)).is_some_and(|fixup| closes(fixup.to))
 }
 
 /// Accepts a store that needs no check, and says whether it must lie in the frame.
@@ -148,7 +186,7 @@ fn destination(code: &Code, index: usize, target: Target) -> Result<Option<usize
         },
         (Base::Call, 0, _)
         | (Base::IndirectCall, 0, Call | Jmp)
-        | (Base::Fentry | Base::Stack(_), 0, Call)
+        | (Base::Fentry | Base::Stack(_) | Base::OpenUser | Base::CloseUser, 0, Call)
         | (Base::ReturnThunk, 0, Jmp) => Ok(None),
         (Base::Helper(..) | Base::FrameFault, ..) => Err(Rule::OutsideCheck),
         _ => Err(Rule::UngatedBranch),

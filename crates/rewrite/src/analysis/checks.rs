@@ -178,6 +178,7 @@ impl Planner<'_> {
                 counts.preempt_count += 1;
                 return Ok(());
             }
+            (StoreKind::Plain, None) if node.is_user_access() => &mut counts.user,
             (StoreKind::Plain, None) if i64::from(store.size) <= MAX_SPAN => {
                 self.inline(id, store);
                 return Ok(());

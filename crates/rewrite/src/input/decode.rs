@@ -165,7 +165,8 @@ impl<'a> Builder<'a> {
         while at < len {
             let address = start.plus(at);
             self.index.starts.push((address, self.program.nodes.len()));
-            at += match self.sites.remove(&address) {
+            let entries = self.sites.remove(&address);
+            at += match entries.filter(|entries| !self.is_shortcut(entries)) {
                 Some(entries) => self.alternative(&entries, at, len - at, &mut pending)?,
                 None => self.instruction(&mut decoder, code, start, at, at, None)?,
             };
@@ -187,6 +188,24 @@ impl<'a> Builder<'a> {
         let part = self.part();
         self.program.parts[part].nodes.end = self.program.nodes.len();
         Ok(())
+    }
+
+    /// Whether an alternative changes nothing that the checked code keeps: it opens or
+    /// closes user memory, or it has a call do the work of a string instruction.
+    fn is_shortcut(&self, entries: &[Entry<2>]) -> bool {
+        const CLAC: &[u8] = &[0x0f, 0x01, 0xca];
+        const STAC: &[u8] = &[0x0f, 0x01, 0xcb];
+        entries.iter().all(|entry| {
+            let [original, replacement] = [0, 1].map(|side| {
+                let (start, len) = (entry.addresses[side], entry.record.bytes[4 + side].into());
+                self.bytes(Span { start, len }).unwrap_or_default()
+            });
+            matches!(
+                (original, replacement),
+                ([0x90, 0x90, 0x90], CLAC | STAC)
+                    | ([0xf3, 0xa4 | 0xaa, 0x90, 0x90, 0x90], [0xe8, _, _, _, _])
+            )
+        })
     }
 
     /// Adds the code that runs if no CPU feature says otherwise, and returns the site's length.

@@ -117,11 +117,11 @@ fn may_do_nothing(insn: &Instruction) -> bool {
 }
 
 fn port_width(insn: &Instruction) -> Option<u8> {
-    use Mnemonic::{In, Out};
+    use Mnemonic::{In, Insb, Insd, Insw, Out, Outsb, Outsd, Outsw};
     match insn.mnemonic() {
         In => Some(insn.op0_register().size() as u8),
         Out => Some(insn.op1_register().size() as u8),
-
+        Insb | Insw | Insd | Outsb | Outsw | Outsd => Some(insn.memory_size().size() as u8),
         _ => None,
     }
 }
@@ -130,9 +130,9 @@ fn port_width(insn: &Instruction) -> Option<u8> {
 fn is_privileged(insn: &Instruction, info: &InstructionInfo) -> bool {
     use Mnemonic::*;
     match insn.mnemonic() {
-        Cli | Sti => false,
+        Cli | Sti | Stac | Clac | Rdpmc | Wbinvd => false,
         Popf | Popfq | Std | Wrfsbase | Wrgsbase | Wrpkru | Xrstor | Xrstor64 => true,
-        Vmcall | Vmmcall | Vmfunc | Vmgexit | Enclu | Monitor | Mwait | Rdpmc => true,
+        Vmcall | Vmmcall | Vmfunc | Vmgexit | Enclu | Monitor | Mwait => true,
         _ => {
             insn.is_privileged()
                 || (info.used_registers().iter())

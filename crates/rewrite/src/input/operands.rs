@@ -77,6 +77,8 @@ impl Operands<'_> {
             Code::Retnq => jump(Dest::Return),
             Code::Endbr64 => Op::Endbr,
             Code::Int3 => Op::Trap,
+            // User memory is opened anew around each instruction that reaches it.
+            Code::Stac | Code::Clac => Op::Padding,
             _ if insn.mnemonic() == Mnemonic::Nop => Op::Padding,
             _ => match insn.flow_control() {
                 FlowControl::Next => Op::Plain,

@@ -124,12 +124,11 @@ fn exceptions(program: &mut Program, index: &Index) -> Result<(), Error> {
 fn fixup_register(data: u32) -> Option<Register> {
     const DEFAULT: u8 = 1;
     const FAULT: u8 = 2;
-    const UACCESS: u8 = 3;
     const IMM_REG: u8 = 17;
     /// Sets the destination of the load that faulted.
     const ZEROPAD: u8 = 20;
     match data as u8 {
-        DEFAULT | UACCESS | ZEROPAD => Some(Register::None),
+        DEFAULT | Fixup::USER_ACCESS | ZEROPAD => Some(Register::None),
         FAULT => Some(Register::RAX),
         IMM_REG => Some(Register::RAX + (data >> 8 & 0xf)),
         _ => None,

@@ -22,7 +22,7 @@ pub struct Emitter<'a> {
     pub marks: Marks<'a>,
     pub census: Census,
     /// For each node, where branches to it land: before its check.
-    labels: Vec<Label>,
+    pub labels: Vec<Label>,
     /// Whether the module can share memory with others, in a group.
     pub has_group: bool,
     /// What goes at the end of the current part.
@@ -144,7 +144,10 @@ impl<'a> Emitter<'a> {
         });
         match &node.op {
             Op::Padding => {}
-            Op::Plain => self.copy(node),
+            Op::Plain => match node.fixup {
+                Some(fixup) if node.is_user_access() => self.user_access(id, fixup),
+                fixup => self.copy(node, fixup.map(|fixup| (self.labels[fixup.to], fixup.data))),
+            },
             Op::Endbr => {
                 self.marks.seals.push(self.asm.here());
                 self.asm.put(&ENDBR64);
@@ -200,11 +203,11 @@ impl<'a> Emitter<'a> {
         self.asm.put(&[INT3]);
     }
 
-    fn copy(&mut self, node: &Node) {
-        if let Some(fixup) = node.fixup {
+    /// `fixup` is where a fault resumes, and the data of the exception entry.
+    pub fn copy(&mut self, node: &Node, fixup: Option<(Label, u32)>) {
+        if let Some((to, data)) = fixup {
             self.census.patch_sites.exception_entries += 1;
-            let entry = (self.asm.here(), self.labels[fixup.to], fixup.data);
-            self.marks.exceptions.push(entry);
+            self.marks.exceptions.push((self.asm.here(), to, data));
         }
         let mut bytes = [0; 15];
         let bytes = &mut bytes[..node.bytes.len()];

@@ -1,4 +1,4 @@
-//! The code that is added: store checks, port checks and frame tags.
+//! The code that is added: store checks, port checks, user access and frame tags.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use super::encode::{
 use crate::Class;
 use crate::analysis::{Frame, Guard, Operand, Word};
 use crate::input::{FLAGS, SCRATCH, Store, StoreKind, register_bit};
-use crate::program::NodeId;
+use crate::program::{Fixup, NodeId};
 
 /// `EX_TYPE_DEFAULT`: the fix-up only jumps.
 const JUMP_ONLY: u32 = 1;
@@ -45,6 +45,7 @@ enum Work<'a> {
         stores: &'a [(NodeId, Store)],
     },
     BackShadow(NodeId),
+    CloseUser(NodeId),
 }
 
 impl<'a> Emitter<'a> {
@@ -86,6 +87,18 @@ impl<'a> Emitter<'a> {
         });
     }
 
+    /// Keeps user memory open for one instruction, whether or not that faults.
+    pub fn user_access(&mut self, id: NodeId, fixup: Fixup) {
+        let fault = self.asm.label();
+        self.set_class(Class::Other);
+        self.call("__rf_open_user", id);
+        self.set_class(Class::Original);
+        self.copy(&self.program.nodes[id], Some((fault, fixup.data)));
+        self.set_class(Class::Other);
+        self.call("__rf_close_user", id);
+        self.defer(fault, self.labels[fixup.to], Work::CloseUser(id));
+    }
+
     /// Tags or clears these positions of the current frame, just before node `id`.
     pub fn frame_tags(&mut self, id: NodeId, range: &Range<i32>, is_tagging: bool) {
         self.set_class(Class::FrameTags);
@@ -119,6 +132,10 @@ impl<'a> Emitter<'a> {
             Work::BackShadow(id) => {
                 self.set_class(Class::FrameTags);
                 self.call("__rf_frame_fault", id);
+            }
+            Work::CloseUser(id) => {
+                self.set_class(Class::Other);
+                self.call("__rf_close_user", id);
             }
             Work::Stores {
                 exact,
@@ -190,6 +207,8 @@ impl<'a> Emitter<'a> {
     fn store_helper(&mut self, id: NodeId, Store { kind, size }: Store) {
         let node = &self.program.nodes[id];
         let name = match kind {
+            StoreKind::Plain if node.is_user_access() => "user",
+            StoreKind::Repeated if node.is_user_access() => "userrep",
             StoreKind::Plain => "store",
             StoreKind::Repeated => "rep",
             StoreKind::Bit => "bit",

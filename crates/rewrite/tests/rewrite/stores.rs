@@ -172,3 +172,40 @@ proptest! {
         prop_assert_eq!((census.flag_saves == 1, census.scratch_saves == 1), (live & 3 != 0, live & 4 != 0));
     }
 }
+
+#[test]
+fn a_string_from_a_port_has_both_checks() {
+    let output = Fixture::of("f3666d f36e c3").rewrite();
+    output.assert_has("f", "call __rf_port2; call __rf_rep2; rep insw");
+    output.assert_has("f", "call __rf_port1; rep outsb");
+}
+
+#[test]
+fn user_memory_is_open_for_one_instruction() {
+    let output = Fixture::of("909090 8907 f3aa909090 909090 c3")
+        .put(
+            ".altinstr_replacement",
+            crate::fixture::CODE,
+            "0f01cb e8 >rep_stos_alternative 0f01ca",
+        )
+        .table(
+            ".altinstructions",
+            "@f @.altinstr_replacement 34010000 0303",
+        )
+        .table(
+            ".altinstructions",
+            "@f+5 @.altinstr_replacement+3 8b010100 0505",
+        )
+        .table(
+            ".altinstructions",
+            "@f+10 @.altinstr_replacement+8 34010000 0303",
+        )
+        .table("__ex_table", "@f+3 @f+10 03000000 @f+5 @f+10 03000000")
+        .rewrite();
+    output.assert_has(
+        "f",
+        "call __rf_user4; call __rf_open_user; mov %eax,(%rdi); call __rf_close_user",
+    );
+    output.assert_has("f", "call __rf_userrep1; call __rf_open_user; rep stos");
+    assert_eq!(output.0.census.patch_sites.alternatives, 0);
+}

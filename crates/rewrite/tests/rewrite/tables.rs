@@ -35,7 +35,7 @@ proptest! {
     }
 
     #[test]
-    fn exceptions_name_the_store_and_resume_at_a_check(before in filler(), after in filler(), data in prop::sample::select(&[1, 3, 0xfff2_0211][..])) {
+    fn exceptions_name_the_store_and_resume_at_a_check(before in filler(), after in filler(), data in prop::sample::select(&[1, 0xfff2_0211][..])) {
         let (at, to) = (before.len() / 2, (before.len() + after.len()) / 2 + 3);
         let out = Fixture::of(&format!("{before} 8806 {after} c3 8801 c3"))
             .table("__ex_table", &format!("@f+{at} @f+{to} {}", hex(data)))

@@ -3,6 +3,9 @@
 const SHADOW: &str = "4c8d5f10 49c1eb03 4c031d @__rf_shadow";
 const SECOND: &str = "4c8d5f14 e8 @__rf_store4";
 const GROUP: &str = "0f84 @back\n";
+const USER: &str =
+    "4c8d1f e8 @__rf_user4 e8 @__rf_open_user user: 8907 close: e8 @__rf_close_user closed:";
+const USER_FAULT: &str = "[__ex_table] >user >close 03000000";
 
 /// Both stores lie in one granule if `%rdi` is aligned.
 macro_rules! granule {
@@ -133,6 +136,27 @@ cases! {
     port_of_another_number: Unchecked, "e580" => "e581";
     port_changed: Unchecked, "__rf_port1 ee" => "__rf_port1 ffc2 ee";
     port_relocated: OutsideCheck, "41bb80000000" => "41bb =jiffies", "e580" => "e500";
+
+    string_from_a_port: Sound, "BODY" => "440fb7da e8 @__rf_port1 e8 @__rf_rep1 f36c";
+    string_from_an_unchecked_port: Unchecked, "BODY" => "e8 @__rf_rep1 f36c";
+    unchecked_string_from_a_port: Unchecked, "BODY" => "440fb7da e8 @__rf_port1 f36c";
+    string_to_an_unchecked_port: Unchecked, "BODY" => "f36e";
+    branch_between_two_checks: Unchecked,
+        "BODY" => "0f84 @mid 440fb7da e8 @__rf_port1 mid: e8 @__rf_rep1 f36c";
+
+    user_store: Sound, "BODY" => USER, "[__ex_table]" => USER_FAULT;
+    user_store_unchecked: Unchecked,
+        "BODY" => USER, "[__ex_table]" => USER_FAULT, "4c8d1f e8 @__rf_user4" => "";
+    user_memory_open_after_a_fault: UserAccess,
+        "BODY" => USER, "[__ex_table]" => "[__ex_table] >user >closed 03000000";
+    user_store_without_a_fixup: UserAccess, "BODY" => USER;
+    user_memory_open_for_two_instructions: UserAccess,
+        "BODY" => USER, "[__ex_table]" => USER_FAULT, "user: 8907" => "user: 8907 90";
+    user_memory_open_in_a_call: UserAccess,
+        "BODY" => USER, "[__ex_table]" => USER_FAULT, "user: 8907" => "user: e8 @__rf_call.kfree";
+    user_memory_open_at_a_jump_label: UserAccess,
+        "BODY" => USER, "[__ex_table]" => USER_FAULT, "user: 8907" => "user: 0f1f440000",
+        ">label >warning" => ">user >closed";
 
     preempt_count_with_an_immediate: Sound, "BODY" => "658105 @pcpu_hot+4 00020000";
     preempt_count_overwritten: Unchecked, "BODY" => "658905 @pcpu_hot+8";

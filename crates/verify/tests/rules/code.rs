@@ -23,7 +23,6 @@ fn instructions_off_the_list() {
         ("0f01fc", "clzero"),
         ("0f05", "syscall"),
         ("cd80", "int $0x80"),
-        ("6c", "insb"),
         ("c8080000", "enter"),
         ("c7f800000000", "xbegin"),
         ("66e900000000", "jmp, with a size prefix"),
