@@ -121,6 +121,7 @@ impl fmt::Display for Inspection {
                 ),
                 (census.import_calls, "calls to imports"),
                 (census.indirect_calls, "indirect calls"),
+                (census.jump_tables, "jump tables"),
                 (census.port_io, "port accesses"),
                 (census.patch_sites.jump_labels, "jump labels"),
                 (census.patch_sites.alternatives, "alternatives"),

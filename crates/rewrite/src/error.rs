@@ -47,8 +47,10 @@ pub enum Cause {
     CodeAsData,
     #[error("a call into the middle of a function")]
     CallIntoFunction,
-    #[error("a jump table or computed goto; build with -fno-jump-tables")]
+    #[error("a computed goto, or a jump table of a form that is not known")]
     JumpTable,
+    #[error("the flags are needed after a jump through a table")]
+    FlagsAcrossTable,
     #[error("`__fentry__` is reached other than by a call at the function's start")]
     MisplacedFentry,
     #[error("a static call that is not a tracepoint's")]

@@ -12,7 +12,7 @@ mod output;
 mod program;
 mod report;
 
-use ringfence_kmod::{Dialect, Module};
+use ringfence_kmod::{Dialect, Module, Place};
 
 pub use error::{Cause, Error};
 pub use report::{Census, Check, Class, Layout, PatchSites, Range, Stores};
@@ -34,7 +34,39 @@ pub fn rewrite(
     dialect: Dialect,
     never_returns: &dyn Fn(&str) -> bool,
 ) -> Result<Rewritten, Error> {
-    let mut program = input::lift(module, dialect)?;
+    let named = name_functions(module, dialect, never_returns)?;
+    let mut program = input::lift(named.as_ref().unwrap_or(module), dialect)?;
     let analysis = analysis::analyse(&mut program, never_returns)?;
     output::write(&program, &analysis)
+}
+
+/// The module with a symbol for each function, if it lacks any. Only the frames
+/// show where a function starts that is never reached but by tail calls.
+fn name_functions(
+    module: &Module,
+    dialect: Dialect,
+    never_returns: &dyn Fn(&str) -> bool,
+) -> Result<Option<Module>, Error> {
+    /// Each round finds all that it can reach, so few are needed.
+    const ROUNDS: usize = 16;
+    let mut unnamed = input::Unnamed::find(module, &input::roles(module)?)?;
+    if unnamed.is_empty() {
+        return Ok(None);
+    }
+    for _ in 0..ROUNDS {
+        let named = unnamed.name(module);
+        let program = input::lift(&named, dialect)?;
+        let mut is_news = false;
+        for id in analysis::tail_called(&program, never_returns) {
+            let node = &program.nodes[id];
+            let symbol = &named.symbols[program.parts[node.part].symbols[0]];
+            if let Place::Section(section) = symbol.place {
+                is_news |= unnamed.split(section, symbol.value as i64 + i64::from(node.origin));
+            }
+        }
+        if !is_news {
+            break;
+        }
+    }
+    Ok(Some(unnamed.name(module)))
 }

@@ -24,6 +24,21 @@ pub struct Program<'a> {
     /// The relocations in kept sections that name a function, as (section,
     /// index among its relocations, function), sorted.
     pub pointers: Vec<(usize, usize, PartId)>,
+    /// Sorted by section and relocation.
+    pub labels: Vec<Label>,
+}
+
+/// An entry of a jump table. Data may not hold an address of code, so the entry
+/// will lead to itself, and the jump will be chosen by that address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Label {
+    pub section: usize,
+    /// The index among the section's relocations.
+    pub reloc: usize,
+    /// The table's offset.
+    pub table: i64,
+    /// Whether it holds a distance from there.
+    pub is_relative: bool,
 }
 
 /// The code under one function symbol and its aliases.
@@ -70,6 +85,7 @@ pub enum Op {
         condition: Option<u8>,
         to: Dest,
     },
+    Switch(Box<Switch>),
     JumpLabel {
         to: NodeId,
         is_jump: bool,
@@ -77,6 +93,24 @@ pub enum Op {
     },
     /// Falls through unless the kernel picks a variant; the last that applies wins.
     Alternative(Vec<Variant>),
+}
+
+/// A jump through a table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub register: Register,
+    /// The table's section and offset, if the register holds a [`Label`] and not an index.
+    pub table: Option<(usize, i64)>,
+    /// Sorted by key.
+    pub cases: Vec<Case>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Case {
+    /// An index, or an offset in the table.
+    pub key: i64,
+    /// `None` for a case that cannot happen.
+    pub to: Option<NodeId>,
 }
 
 /// The end of a table entry, after its code addresses, to be copied as it is.
@@ -171,7 +205,7 @@ impl Node<'_> {
     /// Whether control can continue at the next node, given that every callee returns.
     pub fn falls_through(&self) -> bool {
         match self.op {
-            Op::Trap => false,
+            Op::Trap | Op::Switch(_) => false,
             Op::Jump { condition, .. } => condition.is_some(),
             _ => true,
         }
@@ -187,7 +221,13 @@ impl Node<'_> {
             Op::Alternative(variants) => (None, &variants[..]),
             _ => (self.fixup.map(|fixup| fixup.to), &[][..]),
         };
-        (direct.into_iter()).chain(variants.iter().map(|variant| variant.start))
+        let cases = match &self.op {
+            Op::Switch(switch) => &switch.cases[..],
+            _ => &[],
+        };
+        (direct.into_iter())
+            .chain(variants.iter().map(|variant| variant.start))
+            .chain(cases.iter().filter_map(|case| case.to))
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Census {
     pub import_calls: usize,
     /// Indirect calls and tail calls.
     pub indirect_calls: usize,
+    /// Jumps through a table, which become direct jumps.
+    pub jump_tables: usize,
     pub patch_sites: PatchSites,
     /// Bytes in all executable sections.
     pub text_before: usize,

@@ -1,47 +1,53 @@
-//! Takes a kernel's BTF file and its modules, rewrites each and verifies the result.
-//! Prints one line for each, and fails if the verifier refuses any.
+//! Takes a kernel's BTF file and its modules, rewrites each and verifies the result, on
+//! every processor. Prints one line for each, and fails if the verifier refuses any.
 
 use std::error::Error;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
 use ringfence_kmod::{Dialect, Module, btf::Btf};
 
 /// Enough for a survey. The verifier does not rely on it.
-const NEVER_RETURN: [&str; 8] = [
+const NEVER_RETURN: [&str; 9] = [
     "__fortify_panic",
     "__module_put_and_kthread_exit",
     "__stack_chk_fail",
     "do_exit",
+    "fortify_panic",
     "kthread_complete_and_exit",
     "kthread_exit",
     "panic",
     "usercopy_abort",
 ];
 
+fn rewrite(path: &str, dialect: Dialect) -> Result<Module, Box<dyn Error>> {
+    let module = Module::parse(&std::fs::read(path)?)?;
+    let rewritten = ringfence_rewrite::rewrite(&module, dialect, &|f| NEVER_RETURN.contains(&f))?;
+    Ok(Module::parse(&rewritten.module.to_bytes())?)
+}
+
 fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let mut status = ExitCode::SUCCESS;
     let mut paths = std::env::args().skip(1);
     let btf = std::fs::read(paths.next().ok_or("usage: survey BTF MODULE...")?)?;
     let dialect = Dialect::of(&Btf::parse(&btf)?)?;
-    for path in paths {
-        let module = Module::parse(&std::fs::read(&path)?)?;
-        let checked =
-            match ringfence_rewrite::rewrite(&module, dialect, &|f| NEVER_RETURN.contains(&f)) {
-                Ok(rewritten) => Module::parse(&rewritten.module.to_bytes())?,
-                Err(error) => {
-                    println!("not rewritten\t{path}\t{error}");
-                    continue;
+    let paths = Mutex::new(paths.collect::<Vec<_>>().into_iter());
+    let next = || paths.lock().ok()?.next();
+    let has_failed = AtomicBool::new(false);
+    let work = || {
+        while let Some(path) = next() {
+            match rewrite(&path, dialect).map(|module| ringfence_verify::verify(&module, dialect)) {
+                Err(error) => println!("not rewritten\t{path}\t{error}"),
+                Ok(Ok(())) => println!("verified\t{path}"),
+                Ok(Err(error)) => {
+                    println!("refused\t{path}\t{error}");
+                    has_failed.store(true, Ordering::Relaxed);
                 }
-            };
-        let start = Instant::now();
-        match ringfence_verify::verify(&checked, dialect) {
-            Ok(()) => println!("verified\t{path}\t{:.1?}", start.elapsed()),
-            Err(error) => {
-                println!("refused\t{path}\t{error}");
-                status = ExitCode::FAILURE;
             }
         }
-    }
-    Ok(status)
+    };
+    let processors = thread::available_parallelism()?.get();
+    thread::scope(|scope| (0..processors).for_each(|_| drop(scope.spawn(work))));
+    Ok(u8::from(has_failed.into_inner()).into())
 }

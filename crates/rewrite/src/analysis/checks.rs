@@ -130,6 +130,9 @@ pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Res
         if is_label[id] || program.function_at(id).is_some() {
             planner.start_run(id);
         }
+        if matches!(node.op, Op::Switch(_)) && live[id] & FLAGS != 0 {
+            return Err(program.refuse(id, Cause::FlagsAcrossTable));
+        }
         if let Some(store) = node.effects.store {
             (planner.store(id, store, &state.frame)).map_err(|cause| program.refuse(id, cause))?;
         }

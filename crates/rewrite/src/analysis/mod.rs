@@ -15,7 +15,7 @@ use crate::program::{PartId, Program};
 pub use checks::{Guard, Operand, Plan, Word};
 pub use frame::Frame;
 pub use locals::{Change, Locals};
-pub use walk::Flow;
+pub use walk::{Flow, tail_called};
 
 pub struct Analysis {
     pub flow: Flow,

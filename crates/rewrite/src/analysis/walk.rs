@@ -33,25 +33,22 @@ impl Flow {
 }
 
 pub fn walk(program: &Program, never_returns: &dyn Fn(&str) -> bool) -> Result<Flow, Error> {
-    let mut walk = Walk {
-        program,
-        never_returns,
-        states: vec![None; program.nodes.len()],
-        returns: vec![false; program.parts.len()],
-        waiting: vec![Vec::new(); program.parts.len()],
-        work: Vec::new(),
-    };
-    for (function, part) in program.parts.iter().enumerate().rev() {
-        if !part.is_cold {
-            walk.arrive(part.nodes.start, function, Frame::default())?;
-        }
+    let mut walk = Walk::new(program, never_returns);
+    walk.run()?;
+    match walk.tail_called.first() {
+        Some(&id) => Err(program.refuse(id, Cause::SharedCode)),
+        None => Ok(Flow {
+            states: walk.states,
+        }),
     }
-    while let Some(id) = walk.work.pop() {
-        walk.visit(id)?;
-    }
-    Ok(Flow {
-        states: walk.states,
-    })
+}
+
+/// The nodes that start no function, though several jump to them with nothing on the stack.
+pub fn tail_called(program: &Program, never_returns: &dyn Fn(&str) -> bool) -> Vec<NodeId> {
+    let mut walk = Walk::new(program, never_returns);
+    // `walk` gives the error, if it is still there once these are functions.
+    let _ = walk.run();
+    walk.tail_called
 }
 
 struct Walk<'a> {
@@ -63,9 +60,34 @@ struct Walk<'a> {
     /// For each function, the calls to visit again once it is known to return.
     waiting: Vec<Vec<NodeId>>,
     work: Vec<NodeId>,
+    tail_called: Vec<NodeId>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(program: &'a Program<'a>, never_returns: &'a dyn Fn(&str) -> bool) -> Self {
+        Walk {
+            program,
+            never_returns,
+            states: vec![None; program.nodes.len()],
+            returns: vec![false; program.parts.len()],
+            waiting: vec![Vec::new(); program.parts.len()],
+            work: Vec::new(),
+            tail_called: Vec::new(),
+        }
+    }
+
+    fn run(&mut self) -> Result<(), Error> {
+        for (function, part) in self.program.parts.iter().enumerate().rev() {
+            if !part.is_cold {
+                self.arrive(part.nodes.start, function, Frame::default())?;
+            }
+        }
+        while let Some(id) = self.work.pop() {
+            self.visit(id)?;
+        }
+        Ok(())
+    }
+
     fn visit(&mut self, id: NodeId) -> Result<(), Error> {
         let program = self.program;
         let node = &program.nodes[id];
@@ -103,6 +125,10 @@ impl Walk<'_> {
 
     fn arrive(&mut self, id: NodeId, function: PartId, frame: Frame) -> Result<(), Error> {
         match &mut self.states[id] {
+            Some(known) if known.function != function && frame.sp == 0 => {
+                self.tail_called.push(id);
+                return Ok(());
+            }
             Some(known) if known.function != function => {
                 return Err(self.program.refuse(id, Cause::SharedCode));
             }

@@ -90,6 +90,7 @@ pub fn decode(
             parts: Vec::new(),
             nodes: Vec::new(),
             pointers: Vec::new(),
+            labels: Vec::new(),
         },
         index: Index::default(),
         sites,
@@ -108,8 +109,15 @@ pub fn decode(
     }
 }
 
+pub(super) fn check_count(instructions: usize) -> Result<(), Error> {
+    match instructions < MAX_NODES {
+        true => Ok(()),
+        false => Err(Error::TooLarge("over 4 million instructions")),
+    }
+}
+
 /// The function symbols at each address, without those that name padding.
-fn functions(module: &Module, roles: &[Role]) -> BTreeMap<Address, Vec<usize>> {
+pub(super) fn functions(module: &Module, roles: &[Role]) -> BTreeMap<Address, Vec<usize>> {
     let mut functions = BTreeMap::<_, Vec<_>>::new();
     for (index, symbol) in module.symbols.iter().enumerate() {
         if let Place::Section(section) = symbol.place
@@ -279,9 +287,7 @@ impl<'a> Builder<'a> {
         origin: usize,
         body: Option<usize>,
     ) -> Result<usize, Error> {
-        if self.program.nodes.len() >= MAX_NODES {
-            return Err(Error::TooLarge("over 4 million instructions"));
-        }
+        check_count(self.program.nodes.len())?;
         let address = start.plus(at);
         decoder.set_ip(address.offset as u64);
         let insn = (decoder.set_position(at).ok())

@@ -4,10 +4,13 @@
 mod decode;
 mod effects;
 mod forwarders;
+mod jump_tables;
 mod operands;
 mod sections;
 mod sites;
+mod switches;
 mod tables;
+mod unnamed;
 
 use ringfence_kmod::{Dialect, Module};
 
@@ -16,7 +19,8 @@ use crate::program::Program;
 
 pub use effects::{Effects, FLAGS, SCRATCH, Store, StoreKind, register_bit};
 pub use forwarders::{FORWARDED, add_forwarders};
-pub use sections::{Role, new_name};
+pub use sections::{Role, new_name, roles};
+pub use unnamed::Unnamed;
 
 /// A place in the original module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +54,7 @@ pub fn lift(module: &Module, dialect: Dialect) -> Result<Program<'_>, Error> {
     let (mut program, index) = decode::decode(module, dialect, roles)?;
     let trampolines = sites::trampolines(&program, &index)?;
     operands::resolve(&mut program, &index, &trampolines)?;
+    switches::resolve(&mut program, &index)?;
     sites::attach(&mut program, &index)?;
     Ok(program)
 }

@@ -224,12 +224,12 @@ impl Operands<'_> {
     }
 }
 
-fn is_relative(kind: u32) -> bool {
+pub fn is_relative(kind: u32) -> bool {
     matches!(kind, elf::R_X86_64_PC32 | elf::R_X86_64_PLT32)
 }
 
 /// The branch that one of the kernel's speculation thunks stands for.
-fn thunk(name: &str) -> Option<Dest> {
+pub fn thunk(name: &str) -> Option<Dest> {
     if name == "__x86_return_thunk" {
         return Some(Dest::Return);
     }

@@ -16,22 +16,22 @@ pub enum Role {
     Dropped,
 }
 
-const CODE: &[&str] = &[
-    ".altinstr_aux",
-    ".altinstr_replacement",
-    ".cpuidle.text",
-    ".exit.text",
-    ".init.text",
-    ".noinstr.text",
-    ".ref.text",
-    ".sched.text",
-    ".spinlock.text",
-    ".text",
-];
+impl Role {
+    /// What to add to a relocation's addend to find the function that it points to;
+    /// `None` if the section's pointers do not last.
+    pub fn pointer_bias(self) -> Option<usize> {
+        match self {
+            Role::Kept => Some(0),
+            Role::Trampolines => Some(4),
+            Role::Code | Role::Dropped => None,
+        }
+    }
+}
 
 const DROPPED: &[&str] = &[
     ".altinstructions",
     ".call_sites",
+    ".eh_frame",
     ".ibt_endbr_seal",
     ".orc_unwind",
     ".orc_unwind_ip",
@@ -39,6 +39,7 @@ const DROPPED: &[&str] = &[
     ".printk_index",
     ".retpoline_sites",
     ".return_sites",
+    ".sframe",
     ".smp_locks",
     ".static_call_sites",
     "__bug_table",
@@ -50,9 +51,31 @@ const DROPPED: &[&str] = &[
     "_ftrace_eval_map",
 ];
 
-/// Tables that the module refers to, and that the kernel can do without. Under another
-/// name they are only the module's data.
-const HIDDEN: &[&str] = &["__dyndbg_classes", "__trace_printk_fmt", "__tracepoint_str"];
+/// Prefixes of the loaded sections that keep their names.
+const KNOWN: &[&str] = &[
+    ".BTF_ids",
+    ".bss",
+    ".data",
+    ".exit.data",
+    ".gnu.linkonce.this_module",
+    ".init.data",
+    ".init.rodata",
+    ".modinfo",
+    ".note.Linux",
+    ".note.gnu.",
+    ".orc_header",
+    ".ref.data",
+    ".ref.rodata",
+    ".rodata",
+    ".static_call.text",
+    "__bpf_raw_tp_map",
+    "__kcrctab",
+    "__ksymtab",
+    "__param",
+    "__tracepoints",
+    "__versions",
+    "_ftrace_events",
+];
 
 /// The other unloaded sections are debug information, which describes the old code.
 const KEPT_UNLOADED: &[&str] = &[
@@ -68,6 +91,7 @@ const KEPT_UNLOADED: &[&str] = &[
 /// in ways that the format does not account for.
 const REFUSED: &[&str] = &[
     ".cfi_sites",
+    ".codetag.",
     ".ctors",
     ".init_array",
     ".klp.",
@@ -100,11 +124,15 @@ pub fn roles(module: &Module) -> Result<Vec<Role>, Error> {
     roles.collect()
 }
 
-/// The name of a kept section in the checked module.
-pub fn new_name(name: &str) -> String {
-    match HIDDEN.contains(&name) {
+/// The name of a kept section in the checked module. The kernel finds tables by their names,
+/// so under a new one a section is only the module's data.
+pub fn new_name(section: &Section) -> String {
+    let name = &section.name;
+    let is_known = name == "__dyndbg" || KNOWN.iter().any(|prefix| name.starts_with(prefix));
+    match section.is_writable() {
+        _ if is_known || !section.is_loaded() => name.clone(),
         true => format!(".data.{name}"),
-        false => name.into(),
+        false => format!(".rodata.{name}"),
     }
 }
 
@@ -115,14 +143,13 @@ fn role(section: &Section) -> Result<Role, &'static str> {
     }
     let code_role = match name {
         ".static_call.text" => Some(Role::Trampolines),
-        _ => (CODE.contains(&name) || name.starts_with(".text.")).then_some(Role::Code),
+        _ => (section.is_code() || name == ".text" || name.starts_with(".text."))
+            .then_some(Role::Code),
     };
     if let Some(role) = code_role {
         let is_plain_code = section.is_code() && section.is_loaded() && !section.is_writable();
-        return (is_plain_code.then_some(role)).ok_or("is not read-only code, as its name says");
-    }
-    if section.is_code() {
-        return Err("is executable, and of no known kind");
+        return (is_plain_code.then_some(role))
+            .ok_or("is code, by its name or its flags, but not loaded read-only code");
     }
     if DROPPED.contains(&name) || !(section.is_loaded() || KEPT_UNLOADED.contains(&name)) {
         Ok(Role::Dropped)

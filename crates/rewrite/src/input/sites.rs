@@ -138,14 +138,15 @@ fn fixup_register(data: u32) -> Option<Register> {
 fn pointers(program: &mut Program, index: &Index) -> Result<(), Error> {
     let module = program.module;
     for (number, section) in module.sections.iter().enumerate() {
-        let bias = match program.roles[number] {
-            Role::Kept => 0,
-            Role::Trampolines => 4,
-            Role::Code | Role::Dropped => continue,
+        let Some(bias) = program.roles[number].pointer_bias() else {
+            continue;
         };
         for (position, reloc) in section.relocs.iter().enumerate() {
+            let labels = &program.labels;
+            let label =
+                || labels.binary_search_by_key(&(number, position), |l| (l.section, l.reloc));
             let Some(address) = Address::of(module, reloc.symbol, reloc.addend)
-                .filter(|address| program.roles[address.section] == Role::Code)
+                .filter(|address| program.roles[address.section] == Role::Code && label().is_err())
             else {
                 continue;
             };

@@ -51,6 +51,8 @@ pub struct Reference {
 pub enum Referent {
     /// A symbol of the original module.
     Symbol(usize),
+    /// The start of one of its sections that is kept.
+    Section(usize),
     /// An undefined symbol.
     Named(Cow<'static, str>),
     Label(Label),

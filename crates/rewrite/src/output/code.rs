@@ -172,6 +172,7 @@ impl<'a> Emitter<'a> {
                 }
             }
             Op::Jump { condition, to } => self.jump(node, *condition, *to),
+            Op::Switch(switch) => self.switch(id, switch),
             Op::JumpLabel {
                 to,
                 is_jump,
@@ -198,7 +199,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn trap(&mut self, id: NodeId) {
+    pub fn trap(&mut self, id: NodeId) {
         self.call("__rf_trap", id);
         self.asm.put(&[INT3]);
     }

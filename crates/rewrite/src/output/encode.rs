@@ -59,6 +59,19 @@ impl Assembler {
         self.put(&[0x49 | number >> 3 << 2, 0x89, 0xc3 | (number & 7) << 3]);
     }
 
+    /// `cmp $VALUE, REGISTER`. Without a value it ends with four bytes of zeros.
+    pub fn compare(&mut self, register: Register, value: Option<i32>) {
+        let number = register.number() as u8;
+        let (prefix, modrm) = (0x48 | number >> 3, 0xf8 | number & 7);
+        match value.map(i8::try_from) {
+            Some(Ok(small)) => self.put(&[prefix, 0x83, modrm, small as u8]),
+            _ => {
+                self.put(&[prefix, 0x81, modrm]);
+                self.put(&value.unwrap_or(0).to_le_bytes());
+            }
+        }
+    }
+
     pub fn set_r11(&mut self, value: u32) {
         self.put(&[0x41, 0xbb]);
         self.put(&value.to_le_bytes());

@@ -6,6 +6,7 @@ mod encode;
 mod guards;
 mod marks;
 mod orc;
+mod switch;
 mod symbols;
 mod tables;
 
@@ -101,6 +102,7 @@ impl<'a> Writer<'a> {
         for reference in &self.text.references {
             let (symbol, addend) = match &reference.to {
                 Referent::Symbol(symbol) => (*symbol, 0),
+                Referent::Section(index) => (self.kept_symbol(*index), 0),
                 Referent::Named(name) => (self.symbols.undefined(name), 0),
                 Referent::Label(label) => {
                     (self.symbols.section(TEXT), self.text.offset(*label).into())
@@ -116,13 +118,20 @@ impl<'a> Writer<'a> {
         section
     }
 
+    /// The symbol for the start of a section of the original module.
+    fn kept_symbol(&mut self, index: usize) -> usize {
+        let before = kept_sections(self.program).take_while(|&kept| kept < index);
+        self.symbols.section(TEXT + 1 + before.count())
+    }
+
     /// The sections that stay, with their function pointers turned to gates.
     fn kept(&mut self, analysis: &Analysis) -> Vec<Section> {
         let program = self.program;
         let mut pointers = program.pointers.iter().peekable();
+        let mut labels = program.labels.iter().peekable();
         let sections = kept_sections(program).map(|index| {
             let mut section = program.module.sections[index].clone();
-            section.name = new_name(&section.name);
+            section.name = new_name(&section);
             let is_export = matches!(section.name.as_str(), "__ksymtab" | "__ksymtab_gpl");
             let prefix = if is_export { "export" } else { "entry" };
             while let Some(&(_, position, function)) = pointers.next_if(|p| p.0 == index) {
@@ -132,6 +141,12 @@ impl<'a> Writer<'a> {
                     Role::Trampolines => -4,
                     _ => 0,
                 };
+            }
+            while let Some(label) = labels.next_if(|label| label.section == index) {
+                let reloc = &mut section.relocs[label.reloc];
+                let offset = reloc.offset as i64;
+                reloc.symbol = self.kept_symbol(index);
+                reloc.addend = offset + (offset - label.table) * i64::from(label.is_relative);
             }
             section
         });

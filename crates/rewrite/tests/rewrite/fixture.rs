@@ -68,7 +68,8 @@ impl Fixture {
     }
 
     /// Appends hexadecimal bytes. `@name+N` is a relative field and `=name+N` a
-    /// 64-bit address, each with the addend N; `>name` is a branch's target.
+    /// 64-bit address, each with the addend N; `>name` is a branch's target, and `!name` a
+    /// 32-bit address.
     pub fn put(mut self, section: &str, flags: u32, source: &str) -> Self {
         self.section(section, flags);
         for word in source.split_whitespace() {
@@ -77,6 +78,7 @@ impl Fixture {
                 "@" => (elf::R_X86_64_PC32, 0),
                 ">" => (elf::R_X86_64_PLT32, -4),
                 "=" => (elf::R_X86_64_64, 0),
+                "!" => (elf::R_X86_64_32S, 0),
                 "%" => (elf::R_X86_64_PC64, 0),
                 _ => {
                     let bytes = (0..word.len()).step_by(2);

@@ -1,5 +1,6 @@
 //! Rewrites small hand-assembled modules. Whatever is accepted must also verify.
 
+mod blobs;
 mod fixture;
 mod frames;
 mod refusals;

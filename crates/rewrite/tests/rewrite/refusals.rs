@@ -78,7 +78,7 @@ fn functions_must_keep_to_their_own_frames() {
 
 #[test]
 fn sections_that_nothing_accounts_for_are_refused() {
-    for (name, flags) in [(".blob", CODE), (".ctors", 2), (".text.data", 2)] {
+    for (name, flags) in [(".blob", CODE | 1), (".ctors", 2), (".text.data", 2)] {
         let error = Fixture::of("c3")
             .put(name, flags, "00")
             .try_rewrite()
@@ -120,7 +120,8 @@ proptest! {
             .table("__ex_table", "@f+13 @f+19 01000000")
             .table(".altinstructions", "@f+15 @.altinstr_replacement 01000000 0202")
             .table("__bug_table", "@f+17 @.rodata 00000100")
-            .table(".rodata", "=f");
+            .function("h", "ff24fd !.rodata+72 c3")
+            .table(".rodata", "=f =h+7");
         for ([outer, inner], kind, value, shift) in edits {
             let (module, value) = (&mut fixture.module, value >> shift);
             let section = outer.get_mut(&mut module.sections);

@@ -246,5 +246,5 @@ fn tables_that_the_kernel_can_do_without_are_kept_from_it() {
     for name in ["_ftrace_eval_map", "__dyndbg_classes"] {
         assert_eq!(output.0.module.find_section(name), None);
     }
-    assert_eq!(output.section(".data.__dyndbg_classes").relocs.len(), 1);
+    assert_eq!(output.section(".rodata.__dyndbg_classes").relocs.len(), 1);
 }
