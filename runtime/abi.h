@@ -102,6 +102,13 @@ struct rf_import {
 	unsigned long flags;
 };
 
+/* A kernel function that the gates call, and that the module's licence does not let it import. */
+struct rf_proxy {
+	const char *name;
+	/* The runtime fills this in. */
+	unsigned long address;
+};
+
 /* A slot in the table of a brief class. */
 struct rf_brief {
 	unsigned long address;
@@ -179,6 +186,8 @@ struct rf_module {
 	unsigned long role_count;
 	const struct rf_import *imports;
 	unsigned long import_count;
+	struct rf_proxy *proxies;
+	unsigned long proxy_count;
 	struct rf_class *classes;
 	unsigned long class_count;
 	const struct rf_survey *surveys;

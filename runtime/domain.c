@@ -83,6 +83,19 @@ static int patch_tags(const struct rf_domain *domain)
 	return 0;
 }
 
+/* These are the kernel's, or belong to a module that this one depends on, so they stay. */
+static int fill_proxies(const struct rf_module *desc)
+{
+	for (struct rf_proxy *proxy = desc->proxies; proxy < desc->proxies + desc->proxy_count;
+	     proxy++) {
+		proxy->address = (unsigned long)__symbol_get(proxy->name);
+		if (!proxy->address)
+			return -ENOENT;
+		__symbol_put(proxy->name);
+	}
+	return 0;
+}
+
 static int grant_statics(struct rf_domain *domain)
 {
 	const struct rf_module *desc = domain->desc;
@@ -139,7 +152,7 @@ static int set_up(struct rf_domain *domain)
 		WRITE_ONCE(needed->kin, needed->kin | BIT_ULL(domain->id));
 
 	error = rf_rights_join(domain) ?: rf_classes_join(domain) ?: patch_tags(domain) ?:
-		grant_statics(domain) ?: survey(desc);
+		fill_proxies(desc) ?: grant_statics(domain) ?: survey(desc);
 	WRITE_ONCE(desc->running, !error);
 	return error;
 }

@@ -29,7 +29,7 @@ impl Linker<'_> {
             .collect()
     }
 
-    fn new_array(&mut self, fields: (u64, u64), count: usize, size: u64) -> Vec<u64> {
+    pub fn new_array(&mut self, fields: (u64, u64), count: usize, size: u64) -> Vec<u64> {
         let start = self.data.allocate(count as u64 * size);
         self.array(fields, start, count, size)
     }

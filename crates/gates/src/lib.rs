@@ -11,6 +11,7 @@ mod descriptor;
 mod gate;
 mod helper;
 mod linker;
+mod proxy;
 mod steps;
 mod subject;
 
@@ -73,7 +74,7 @@ pub fn link(
         return Err(Error::Misfit(cause));
     }
     let policy = ringfence_policy::compile(contracts, &btf, &subject).map_err(Error::Policy)?;
-    let output = linker::Linker::new(checked, &btf, &policy, &entries, kernel).run()?;
+    let output = linker::Linker::new(checked, &btf, &policy, &entries, kernel).run(&exports)?;
     Ok(Linked {
         module: append::append(checked, output, &exports, dialect)?,
         unavailable: policy.unavailable,

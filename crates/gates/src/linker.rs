@@ -1,6 +1,6 @@
 //! What the parts of the linker share: the code, the data, and where things are in them.
 
-use ringfence_kmod::{Dialect, Module, Place, btf::Btf};
+use ringfence_kmod::{Dialect, Export, Module, Place, btf::Btf};
 use ringfence_policy::Policy;
 use rustc_hash::FxHashMap;
 
@@ -119,7 +119,7 @@ impl<'a> Linker<'a> {
         }
     }
 
-    pub fn run(mut self) -> Result<Output, Error> {
+    pub fn run(mut self, exports: &FxHashMap<&str, Export>) -> Result<Output, Error> {
         self.write_stubs();
         for number in 0..self.policy.calls.len() {
             self.write_call_gate(number)?;
@@ -139,6 +139,7 @@ impl<'a> Linker<'a> {
         while let Some(name) = self.unwritten.pop() {
             self.write_helper(name)?;
         }
+        self.write_proxies(exports);
         self.write_descriptor()?;
         Ok(Output {
             asm: self.asm,

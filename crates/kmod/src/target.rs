@@ -22,6 +22,8 @@ pub struct Export<'a> {
     pub crc: u32,
     /// `vmlinux`, or the exporting module's path without its suffix.
     pub provider: &'a str,
+    /// Whether the kernel refuses it to a module under another licence.
+    pub is_gpl_only: bool,
 }
 
 impl Target {
@@ -45,5 +47,11 @@ fn export(line: &str) -> Option<(&str, Export<'_>)> {
     let mut fields = line.split('\t');
     let crc = u32::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok()?;
     let (name, provider) = (fields.next()?, fields.next()?);
-    Some((name, Export { crc, provider }))
+    let is_gpl_only = fields.next() == Some("EXPORT_SYMBOL_GPL");
+    let export = Export {
+        crc,
+        provider,
+        is_gpl_only,
+    };
+    Some((name, export))
 }

@@ -24,13 +24,14 @@ proptest! {
         exports in btree_map("[_a-z]{1,9}", (any::<u32>(), "[a-z/-]{1,9}"), 0..9),
     ) {
         let lines = exports.iter().map(|(name, (crc, provider))| {
-            format!("{crc:#010x}\t{name}\t{provider}\tEXPORT_SYMBOL_GPL\t\n")
+            let kind = ["EXPORT_SYMBOL_GPL", "EXPORT_SYMBOL"][*crc as usize % 2];
+            format!("{crc:#010x}\t{name}\t{provider}\t{kind}\t\n")
         });
         let target = target(lines.collect());
         let found = target.exports();
         prop_assert_eq!(found.len(), exports.len());
         for (name, (crc, provider)) in &exports {
-            prop_assert_eq!(found[name.as_str()], Export { crc: *crc, provider });
+            prop_assert_eq!(found[name.as_str()], Export { crc: *crc, provider, is_gpl_only: *crc % 2 == 0 });
         }
     }
 
