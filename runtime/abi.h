@@ -51,6 +51,8 @@
 #define RF_CLASS_ANCHOR 16
 /* Given and taken so often that it has a table of its own. */
 #define RF_CLASS_BRIEF 32
+/* Each party holds it, and has rights to it, apart from the others. */
+#define RF_CLASS_JOINT 1024
 
 /* The import is another module's, which must be confined too. */
 #define RF_IMPORT_PEER 1
@@ -145,6 +147,8 @@ struct rf_class {
 	/* The shadow of eight granules that are wholly lent. */
 	unsigned long word;
 	struct rf_brief *brief;
+	/* An object that comes with this much memory goes to the general table. */
+	unsigned long brief_limit;
 	u16 type;
 	u16 party;
 	u8 listed;

@@ -40,7 +40,7 @@ void rf_give_brief(struct rf_class *class, unsigned long address, unsigned long 
 {
 	struct rf_brief *slot = rf_brief_slot(class, address);
 
-	if (unlikely((address | start | size) % 8 || size > U16_MAX ||
+	if (unlikely((address | start | size) % 8 || size >= class->brief_limit ||
 		     (size && (start < rf_shadow_floor || start >= VMALLOC_START)) ||
 		     !claim(slot, VACANT)))
 		return rf_give(class, address, start, size);
@@ -144,7 +144,7 @@ bool rf_brief_find(rf_match_t match, void *data)
 	struct rf_domain *domain;
 
 	guard(rcu)();
-	rf_for_each_domain(domain, U64_MAX) {
+	rf_for_each_domain(domain, rf_all_domains) {
 		for (int type = 0; type < RF_MAX_CLASSES; type++) {
 			struct rf_class *class = READ_ONCE(domain->class_of[type]);
 
@@ -162,8 +162,9 @@ int rf_brief_join(struct rf_class *class)
 
 	if (class->listed || class->flags & RF_CLASS_EMBEDDED)
 		return -EINVAL;
-	if (class->pattern_size && !class->pattern)
-		return -ENOSPC;
+	/* A slot's rights are written as codes, and there may be none to spare. */
+	if ((u8)class->word != RF_NO_TAG && (class->pattern || !class->pattern_size))
+		class->brief_limit = U16_MAX + 1;
 	if (library && library->party == class->party && library->brief &&
 	    library->pattern_origin == class->pattern_origin &&
 	    library->pattern_size == class->pattern_size) {

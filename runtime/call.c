@@ -16,18 +16,25 @@ struct callable {
 	const struct rf_import *import;
 };
 
+struct rf_slot *rf_stub_slot(const struct rf_domain *domain, unsigned long stub)
+{
+	unsigned long offset = stub - domain->desc->stubs;
+
+	if (offset % RF_STUB_SIZE || offset / RF_STUB_SIZE >= domain->desc->slot_count)
+		return NULL;
+	return &domain->desc->slots[offset / RF_STUB_SIZE];
+}
+
 /* The caller keeps the domains of the set from leaving. */
-struct rf_domain *rf_stub_owner(u64 set, unsigned long stub, struct rf_slot **slot)
+struct rf_domain *rf_stub_owner(const unsigned long *set, unsigned long stub,
+				struct rf_slot **slot)
 {
 	struct rf_domain *owner;
 
 	rf_for_each_domain(owner, set) {
-		unsigned long offset = stub - owner->desc->stubs;
-
-		if (offset % RF_STUB_SIZE || offset / RF_STUB_SIZE >= owner->desc->slot_count)
-			continue;
-		*slot = &owner->desc->slots[offset / RF_STUB_SIZE];
-		return owner;
+		*slot = rf_stub_slot(owner, stub);
+		if (*slot)
+			return owner;
 	}
 	return NULL;
 }

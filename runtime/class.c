@@ -27,6 +27,13 @@ bool rf_lend_fields(const struct rf_class *class, unsigned int party, unsigned l
 	return true;
 }
 
+void rf_withdraw_fields(const struct rf_class *class, unsigned long address)
+{
+	for (int i = 0; i < class->field_count; i++)
+		rf_rights_withdraw(class->party, address + class->fields[i].start,
+				   class->fields[i].size);
+}
+
 /* Without a pattern, for want of memory or of codes, fields are lent one by one. */
 static void make_pattern(struct rf_class *class)
 {
@@ -73,10 +80,13 @@ int rf_classes_join(struct rf_domain *domain)
 		class->listed = class->stop || class->undo ||
 				class->flags & (RF_CLASS_PAGE | RF_CLASS_ANCHOR);
 		/* An embedded object's fields stay with the party that the memory belongs to. */
-		if (class->field_count && !(class->flags & RF_CLASS_EMBEDDED))
+		if (class->field_count && !(class->flags & (RF_CLASS_EMBEDDED | RF_CLASS_JOINT)))
 			make_pattern(class);
 		class->word = class->flags & RF_CLASS_SHARED ? domain->group_word :
 							       domain->own_word;
+		if (class->flags & RF_CLASS_JOINT &&
+		    class->flags & (RF_CLASS_BRIEF | RF_CLASS_EMBEDDED))
+			return -EINVAL;
 		error = class->flags & RF_CLASS_BRIEF ? rf_brief_join(class) : 0;
 		if (error)
 			return error;

@@ -3,13 +3,15 @@
  * A domain's life. It is made when its module is loaded, before the kernel has read
  * the module's tables or run any of its code, and ends after the module's exit.
  */
-#include "ringfence.h"
+#include "shadow.h"
 
 #include <linux/mm.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
 struct rf_domain __rcu *rf_domains[RF_MAX_DOMAINS];
+DECLARE_BITMAP(rf_all_domains, RF_MAX_DOMAINS);
+unsigned int rf_domain_limit __read_mostly;
 DEFINE_MUTEX(rf_domains_mutex);
 
 static struct rf_module *find_descriptor(struct module *mod)
@@ -31,7 +33,7 @@ static int find_dependencies(struct rf_domain *domain)
 	const struct rf_module *desc = domain->desc;
 	bool library = desc->slot_count > desc->entry_count;
 
-	domain->needs = BIT_ULL(domain->id);
+	__set_bit(domain->id, domain->needs);
 	domain->group = library ? rf_circle_party(domain) : rf_own_party(domain);
 	for (int i = 0; i < desc->import_count; i++) {
 		const struct rf_import *import = &desc->imports[i];
@@ -40,7 +42,7 @@ static int find_dependencies(struct rf_domain *domain)
 
 		if (!(import->flags & RF_IMPORT_PEER))
 			continue;
-		provider = rf_stub_owner(U64_MAX, import->address, &slot);
+		provider = rf_stub_owner(rf_all_domains, import->address, &slot);
 		if (!provider) {
 			pr_err("%s: the module that provides %s must be confined too\n",
 			       domain->mod->name, import->name);
@@ -48,10 +50,24 @@ static int find_dependencies(struct rf_domain *domain)
 		}
 		if (domain->group == rf_own_party(domain))
 			domain->group = rf_circle_party(provider);
-		domain->needs |= provider->needs;
+		bitmap_or(domain->needs, domain->needs, provider->needs, RF_MAX_DOMAINS);
 	}
-	domain->kin = domain->needs;
+	bitmap_copy(domain->kin, domain->needs, RF_MAX_DOMAINS);
 	return 0;
+}
+
+/*
+ * A domain that has no tag compares with one that matches nothing, and marks its locals with
+ * RF_LOCAL. An immediate belongs to `cmp $TAG, (%r11)` or to `mov $TAG, OFFSET(%r11)`, and
+ * no OFFSET within a frame ends in the two bytes that precede it in the former.
+ */
+static void patch_tag(u8 *immediate, unsigned int width, u64 word)
+{
+	bool compares = (immediate[-2] | 1) == 0x81 && immediate[-1] == 0x3b;
+
+	if ((u8)word == RF_NO_TAG && !compares)
+		word = RF_LOCAL * RF_EACH_BYTE;
+	memcpy(immediate, &word, width);
 }
 
 /* The text is read-only by now, but has never run. */
@@ -76,8 +92,8 @@ static int patch_tags(const struct rf_domain *domain)
 		return -ENOMEM;
 	for (const struct rf_tag_site *site = desc->tags; site < desc->tags + desc->tag_count;
 	     site++)
-		memcpy(alias + skew + site->offset,
-		       site->group ? &domain->group_word : &domain->own_word, site->width);
+		patch_tag(alias + skew + site->offset, site->width,
+			  site->group ? domain->group_word : domain->own_word);
 	vunmap(alias);
 	vm_unmap_aliases();
 	return 0;
@@ -102,8 +118,8 @@ static int grant_statics(struct rf_domain *domain)
 	const struct module *mod = domain->mod;
 
 	for (int i = 0; i < desc->writable_count; i++)
-		if (!rf_rights_grant(rf_own_party(domain), desc->writable[i].start,
-				     desc->writable[i].size))
+		if (!rf_rights_assign(rf_own_party(domain), desc->writable[i].start,
+				      desc->writable[i].size))
 			return -ENOMEM;
 	if (mod->percpu_size && !rf_range_add(domain, RF_RANGE_PERCPU, (unsigned long)mod,
 					      (__force unsigned long)mod->percpu, mod->percpu_size))
@@ -149,10 +165,11 @@ static int set_up(struct rf_domain *domain)
 	for (int i = 0; i < desc->slot_count; i++)
 		desc->slots[i].count = desc->counts + desc->import_count + i;
 	rf_for_each_domain(needed, domain->needs)
-		WRITE_ONCE(needed->kin, needed->kin | BIT_ULL(domain->id));
+		set_bit(domain->id, needed->kin);
 
-	error = rf_rights_join(domain) ?: rf_classes_join(domain) ?: patch_tags(domain) ?:
-		fill_proxies(desc) ?: grant_statics(domain) ?: survey(desc);
+	rf_rights_join(domain);
+	error = rf_classes_join(domain) ?: patch_tags(domain) ?: fill_proxies(desc) ?:
+		grant_statics(domain) ?: survey(desc);
 	WRITE_ONCE(desc->running, !error);
 	return error;
 }
@@ -176,7 +193,8 @@ static void tear_down(struct rf_domain *domain)
 	if (domain->desc->counts)
 		rf_proc_retire(domain);
 	rf_for_each_domain(other, domain->needs)
-		WRITE_ONCE(other->kin, other->kin & ~BIT_ULL(domain->id));
+		clear_bit(domain->id, other->kin);
+	clear_bit(domain->id, rf_all_domains);
 	RCU_INIT_POINTER(rf_domains[domain->id], NULL);
 	synchronize_rcu_expedited();
 	rf_callables_forget(domain);
@@ -188,15 +206,13 @@ static void tear_down(struct rf_domain *domain)
 static struct rf_domain *create(struct module *mod, struct rf_module *desc)
 {
 	struct rf_domain *domain;
-	unsigned int id = 0;
+	unsigned int id = find_first_zero_bit(rf_all_domains, RF_MAX_DOMAINS);
 
 	if (desc->abi != RF_ABI) {
 		pr_err("%s: confined for another version of the runtime; confine it again\n",
 		       mod->name);
 		return ERR_PTR(-ENOEXEC);
 	}
-	while (id < RF_MAX_DOMAINS && rf_domain(id))
-		id++;
 	if (id == RF_MAX_DOMAINS) {
 		pr_err("%s: at most %d modules can be confined\n", mod->name, RF_MAX_DOMAINS);
 		return ERR_PTR(-ENOSPC);
@@ -218,6 +234,8 @@ static struct rf_domain *create(struct module *mod, struct rf_module *desc)
 		return ERR_PTR(-EPERM);
 	}
 	rcu_assign_pointer(rf_domains[id], domain);
+	WRITE_ONCE(rf_domain_limit, max(rf_domain_limit, id + 1));
+	set_bit(id, rf_all_domains);
 	return domain;
 }
 
@@ -247,7 +265,7 @@ static struct rf_domain *domain_of(const struct module *mod)
 	struct rf_domain *domain;
 
 	guard(mutex)(&rf_domains_mutex);
-	rf_for_each_domain(domain, U64_MAX)
+	rf_for_each_domain(domain, rf_all_domains)
 		if (domain->mod == mod)
 			return domain;
 	return NULL;

@@ -59,8 +59,10 @@ unsigned long rf_anchored(struct rf_domain *domain)
 {
 	struct rf_domain *holder;
 
+	if (!domain->stopped)
+		return is_anchored(domain);
 	guard(rcu)();
-	rf_for_each_domain(holder, domain->stopped ? domain->needs : BIT_ULL(domain->id))
+	rf_for_each_domain(holder, domain->needs)
 		if (is_anchored(holder))
 			return true;
 	return false;
@@ -79,8 +81,9 @@ void rf_drain_soon(struct rf_domain *domain)
 		if (library != domain)
 			__module_get(domain->mod);
 		else
-			rf_for_each_domain(user, domain->kin & ~domain->needs)
-				__module_get(user->mod);
+			rf_for_each_domain(user, domain->kin)
+				if (!rf_needs(domain, user))
+					__module_get(user->mod);
 	}
 	queue_work(system_unbound_wq, &domain->drain);
 }

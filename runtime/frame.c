@@ -79,6 +79,19 @@ void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size
 }
 EXPORT_SYMBOL(rf_borrow);
 
+/* The domain whose functions' frames an address lies among, if it is on this task's stacks. */
+struct rf_domain *rf_local_domain(unsigned long address)
+{
+	bool on_task = object_is_on_stack((void *)address);
+
+	if (!rf_on_stack(address))
+		return NULL;
+	for (struct rf_frame *frame = rf_frame(); frame; frame = frame->outer)
+		if (address < (unsigned long)frame && object_is_on_stack(frame) == on_task)
+			return rf_frame_domain(frame);
+	return NULL;
+}
+
 void rf_unloan(struct rf_domain *domain, unsigned long start)
 {
 	struct rf_frame *frame = rf_frame();
@@ -153,9 +166,7 @@ void __noreturn rf_unwind(void)
 	}
 	if (rf_on_stack(low) && rf_may_be_sealed(low, size))
 		rf_unseal_all(low, size);
-	/* Only backed shadow can hold tags, so it does not matter if this runs out of memory. */
-	for (unsigned long at = low; at < low + size; at = PAGE_ALIGN(at + 1))
-		rf_rights_revoke(at, min(PAGE_ALIGN(at + 1), low + size) - at);
+	rf_rights_revoke(low, size);
 	forget_returns(frame, low);
 	restore_context(frame);
 	frame->gate->landing(frame);

@@ -47,6 +47,9 @@ void rf_write(struct rf_domain *domain, unsigned long start, unsigned long size)
 unsigned long rf_writable(struct rf_domain *domain, unsigned long start, unsigned long size);
 unsigned long rf_owns(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_grant(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_ungrant(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_show(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_hide(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size);

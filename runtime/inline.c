@@ -81,9 +81,7 @@ EXPORT_SYMBOL(rf_await_drain);
 
 unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function)
 {
-	struct rf_slot *slot;
-
-	return !!rf_stub_owner(BIT_ULL(domain->id), function, &slot);
+	return !!rf_stub_slot(domain, function);
 }
 EXPORT_SYMBOL(rf_is_ours);
 

@@ -15,8 +15,9 @@ static void tidy(struct work_struct *work)
 	struct rf_domain *domain;
 
 	rf_shadow_refill();
+	rf_rights_tidy();
 	scoped_guard(mutex, &rf_domains_mutex) {
-		rf_for_each_domain(domain, U64_MAX)
+		rf_for_each_domain(domain, rf_all_domains)
 			rf_pages_reap(domain, 1024);
 	}
 	schedule_delayed_work(&tidy_work, HZ);
@@ -28,6 +29,9 @@ static int __init ringfence_init(void)
 
 	if (error)
 		return error;
+	error = rf_rights_init();
+	if (error)
+		goto no_rights;
 	error = rf_objects_init();
 	if (error)
 		goto no_objects;
@@ -46,6 +50,8 @@ no_proc:
 no_log:
 	rf_objects_exit();
 no_objects:
+	rf_rights_exit();
+no_rights:
 	rf_shadow_exit();
 	return error;
 }
@@ -59,6 +65,7 @@ static void __exit ringfence_exit(void)
 	rf_proc_exit();
 	rf_log_exit();
 	rf_objects_exit();
+	rf_rights_exit();
 	rf_shadow_exit();
 }
 module_exit(ringfence_exit);

@@ -42,9 +42,20 @@ static __always_inline void unlock_bucket(struct hlist_bl_head *bucket, unsigned
 	local_irq_restore(flags);
 }
 
+/* To give or take a joint object is to change only the record of one's own party. */
+static __always_inline bool may_use(const struct rf_class *class, const struct rf_class *holder,
+				    bool changes)
+{
+	if (holder->type != class->type)
+		return false;
+	if (unlikely(class->flags & RF_CLASS_JOINT) && (changes || holder->party == class->party))
+		return holder->party == class->party;
+	return rf_is_kin(class->domain, holder->domain);
+}
+
 static __always_inline struct rf_object *lookup(struct hlist_bl_head *bucket,
 						const struct rf_class *class,
-						unsigned long address)
+						unsigned long address, bool changes)
 {
 	struct hlist_bl_node *node;
 	struct rf_object *object;
@@ -52,9 +63,7 @@ static __always_inline struct rf_object *lookup(struct hlist_bl_head *bucket,
 	hlist_bl_for_each_entry(object, node, bucket, link) {
 		if (object->address != address)
 			continue;
-		if (object->class == class ||
-		    (object->class->type == class->type &&
-		     class->domain->kin & BIT_ULL(object->class->domain->id)))
+		if (object->class == class || may_use(class, object->class, changes))
 			return object;
 	}
 	return NULL;
@@ -109,9 +118,13 @@ static __always_inline bool lend(const struct rf_class *class, unsigned long add
 
 static __always_inline bool lend_all(const struct rf_object *object)
 {
-	return lend(object->class, object->address) &&
-	       (!object->size ||
-		rf_rights_grant(object->class->party, object->start, object->size));
+	const struct rf_class *class = object->class;
+
+	if (unlikely(class->flags & RF_CLASS_JOINT))
+		return rf_lend_fields(class, class->party, object->address) &&
+		       rf_rights_grant(class->party, object->start, object->size);
+	return lend(class, object->address) &&
+	       (!object->size || rf_rights_assign(class->party, object->start, object->size));
 }
 
 static __always_inline void count_displaced(const struct rf_object *object, int change)
@@ -156,7 +169,7 @@ static __always_inline int add(struct rf_class *class, unsigned long address,
 	int error = 0;
 
 	bucket = lock_bucket(address, &flags);
-	object = lookup(bucket, class, address);
+	object = lookup(bucket, class, address, true);
 	if (unlikely(object)) {
 		object->count++;
 		goto out;
@@ -198,7 +211,7 @@ unsigned long rf_lend_again(struct rf_class *class, unsigned long address, unsig
 	unsigned long flags;
 
 	bucket = lock_bucket(address, &flags);
-	object = lookup(bucket, class, address);
+	object = lookup(bucket, class, address, true);
 	if (object)
 		lend_all(object);
 	unlock_bucket(bucket, flags);
@@ -219,11 +232,14 @@ EXPORT_SYMBOL(rf_give);
 
 static noinline void detach_rare(struct rf_object *object)
 {
-	struct rf_domain *domain;
+	for (u64 left = object->cached; left; left &= left - 1) {
+		for (unsigned int id = __ffs64(left); id < READ_ONCE(rf_domain_limit); id += 64) {
+			struct rf_domain *domain = rf_domain(id);
 
-	rf_for_each_domain(domain, object->cached)
-		if (domain->class_of[object->class->type])
-			uncache(domain->class_of[object->class->type], object->address);
+			if (domain && domain->class_of[object->class->type])
+				uncache(domain->class_of[object->class->type], object->address);
+		}
+	}
 	if (!object->list.next)
 		return;
 	scoped_guard(raw_spinlock, &object->class->domain->lock)
@@ -247,7 +263,7 @@ static __always_inline long take_away(struct rf_class *class, unsigned long addr
 			return result;
 	}
 	bucket = lock_bucket(address, &flags);
-	object = lookup(bucket, class, address);
+	object = lookup(bucket, class, address, true);
 	if (unlikely(!object))
 		goto out;
 	result = object->size;
@@ -266,9 +282,14 @@ static __always_inline long take_away(struct rf_class *class, unsigned long addr
 	count_displaced(object, -1);
 	if (unlikely(object->cached || object->list.next))
 		detach_rare(object);
-	unlend(class, address);
-	if (result)
-		rf_rights_revoke(object->start, result);
+	if (unlikely(class->flags & RF_CLASS_JOINT)) {
+		rf_withdraw_fields(class, address);
+		rf_rights_withdraw(class->party, object->start, result);
+	} else {
+		unlend(class, address);
+		if (result)
+			rf_rights_revoke(object->start, result);
+	}
 	free_object(object);
 	unlock_bucket(bucket, flags);
 	if (unlikely(class->flags & RF_CLASS_PAGE))
@@ -333,11 +354,11 @@ static noinline long measure(struct rf_class *class, unsigned long address)
 	long size = -ENOENT;
 
 	bucket = lock_bucket(address, &flags);
-	object = lookup(bucket, class, address);
+	object = lookup(bucket, class, address, false);
 	if (object) {
 		size = object->size;
 		if (object->class != class)
-			object->cached |= BIT_ULL(class->domain->id);
+			object->cached |= BIT_ULL(class->domain->id % 64);
 		WRITE_ONCE(*cache_slot(class, address), address);
 	}
 	unlock_bucket(bucket, flags);

@@ -73,8 +73,8 @@ static void describe_place(struct rf_domain *domain, struct search *search)
 	if (at < rf_shadow_floor) {
 		text = at < PAGE_SIZE ? "a null pointer" : "not a kernel address";
 	} else if (rf_on_stack(at)) {
-		text = rf_party_at(at) >= 0 ? "a module's local variables" :
-					      "the stack, outside the module's local variables";
+		text = *rf_shadow(at) ? "a module's local variables" :
+					"the stack, outside the module's local variables";
 	} else if (at >= __START_KERNEL_map && at < MODULES_END) {
 		snprintf(owner->text, sizeof(owner->text), "%s %pS",
 			 at >= MODULES_VADDR ? "a module's" : "the kernel's", (void *)at);

@@ -119,7 +119,7 @@ static int show(struct seq_file *file, void *unused)
 		       atomic_long_read(&rf_lost_events));
 	list_for_each_entry(entry, &retired, list)
 		seq_buf_puts(&out, entry->line);
-	rf_for_each_domain(domain, U64_MAX)
+	rf_for_each_domain(domain, rf_all_domains)
 		if (domain->desc->counts)
 			print_domain(&out, domain, "running");
 	for (unsigned int i = 0; rf_log_print(&out, i); i++)

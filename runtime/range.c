@@ -26,7 +26,7 @@ bool rf_range_add(struct rf_domain *domain, unsigned long kind, unsigned long ow
 	if (kind != RF_RANGE_PERCPU)
 		return true;
 	for_each_possible_cpu(cpu)
-		if (!rf_rights_grant(rf_own_party(domain), start + per_cpu_offset(cpu), size))
+		if (!rf_rights_assign(rf_own_party(domain), start + per_cpu_offset(cpu), size))
 			return false;
 	return true;
 }

@@ -1,200 +1,146 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * What the shadow's bytes mean. A code stands for a party and the bytes of the
- * granule that the party may write. Codes are made when first needed; when they run
- * short, a granule gets SPILLED and its meaning goes in a table.
- */
-#include "compat.h"
-#include "shadow.h"
-#include <linux/xarray.h>
+/* Giving and taking the rights that contracts speak of, and asking what a domain may do. */
+#include "rights.h"
 
-/* 0xfd and 0xfe stand for tags in a module that is not loaded, and match nothing. */
-#define CODE_LIMIT 0xfd
-#define SPILLED 0xff
-/* Kept back for the tags of domains that are yet to load. */
-#define TAG_RESERVE 48
-#define WHOLE 0xff
-
-#define meaning(party, mask) ((party) << 8 | (mask))
-#define party_of(meaning) ((meaning) >> 8)
-#define mask_of(meaning) ((u8)(meaning))
-
-static DEFINE_RAW_SPINLOCK(codes_lock);
-static DEFINE_XARRAY_FLAGS(spilled, XA_FLAGS_LOCK_IRQ);
-static u16 meanings[RF_CODES];
-static u8 codes[RF_PARTIES][256];
-static unsigned int free_codes = CODE_LIMIT - 1;
-
-/* Like the guard of an RCU reader, this tells sparse that its scope is balanced. */
-static unsigned long lock_codes(void)
+static int add(struct rf_claims *claims, u8 mask, void *party)
 {
-	unsigned long flags;
-
-	raw_spin_lock_irqsave(&codes_lock, flags);
-	__release(&codes_lock);
-	return flags;
+	return rf_claims_add(claims, (unsigned long)party, mask) ? 0 : -ENOMEM;
 }
 
-static void unlock_codes(unsigned long flags)
+static int withdraw(struct rf_claims *claims, u8 mask, void *party)
 {
-	__acquire(&codes_lock);
-	raw_spin_unlock_irqrestore(&codes_lock, flags);
+	rf_claims_withdraw(claims, (unsigned long)party, mask);
+	return 0;
 }
 
-DEFINE_LOCK_GUARD_0(codes, _T->flags = lock_codes(), unlock_codes(_T->flags), unsigned long flags)
-
-static bool belongs(const struct rf_domain *domain, unsigned int party)
+/* With a negative party, by nobody. */
+static int replace(struct rf_claims *claims, u8 mask, void *party)
 {
-	return party % 2 ? domain->needs & BIT_ULL(party / 2) : party == rf_own_party(domain);
+	rf_claims_drop(claims, RF_BY_CONTRACT | RF_DERIVED, RF_ANYONE, mask);
+	return (long)party < 0 ? 0 : add(claims, mask, party);
 }
 
-static void teach(struct rf_domain *domain, u8 code)
+/* Others keep their rights. */
+bool rf_rights_grant(unsigned int party, unsigned long start, unsigned long size)
 {
-	u8 mask = belongs(domain, party_of(meanings[code])) ? mask_of(meanings[code]) : 0;
-
-	domain->rights[code] = mask;
-	for (int byte = 0; byte < 8; byte++)
-		domain->desc->runs[code * 8 + byte] = ffz(mask >> byte);
+	return !rf_rights_edit(start, size, add, (void *)(unsigned long)party);
 }
 
-static u8 intern(unsigned int party, u8 mask)
+/* Others keep what contracts gave them. */
+void rf_rights_withdraw(unsigned int party, unsigned long start, unsigned long size)
 {
-	struct rf_domain *domain;
-	u8 code = codes[party][mask];
-
-	if (code || free_codes <= (mask == WHOLE ? 0 : TAG_RESERVE))
-		return code;
-	for (code = 1; meanings[code]; code++)
-		;
-	free_codes--;
-	meanings[code] = meaning(party, mask);
-	rf_for_each_domain(domain, U64_MAX)
-		teach(domain, code);
-	/* Whoever finds the code in the shadow has been taught it. */
-	smp_store_release(&codes[party][mask], code);
-	return code;
+	rf_rights_edit(start, size, withdraw, (void *)(unsigned long)party);
 }
 
-/* Zero if no code is left. */
-u8 rf_code(unsigned int party, u8 mask)
+static noinline bool replace_slowly(long party, unsigned long start, unsigned long size)
 {
-	guard(codes)();
-	return intern(party, mask);
-}
-
-static unsigned int decode(unsigned long address)
-{
-	u8 code = READ_ONCE(*rf_shadow(address));
-
-	return code == SPILLED ? xa_to_value(xa_load(&spilled, address >> 3)) : meanings[code];
-}
-
-/* Negative if nobody may write the byte. */
-int rf_party_at(unsigned long address)
-{
-	unsigned int found = address >= rf_shadow_floor ? decode(address) : 0;
-
-	return found & BIT(address % 8) ? party_of(found) : -1;
-}
-
-/* Gives some bytes of a granule to a party, or with a negative party takes them away. */
-static bool edit_granule(unsigned long address, int party, u8 mask)
-{
-	u8 *shadow = rf_shadow(address), code = 0;
-	unsigned int old;
-
-	if (!rf_shadow_back(shadow, 1))
-		return false;
-	guard(codes)();
-	old = decode(address);
-	if (party < 0) {
-		party = party_of(old);
-		mask = mask_of(old) & ~mask;
-	} else if (party == party_of(old)) {
-		mask |= mask_of(old);
-	}
-	if (mask)
-		code = intern(party, mask) ?: SPILLED;
-	if (code != SPILLED)
-		xa_erase(&spilled, address >> 3);
-	else if (xa_is_err(xa_store(&spilled, address >> 3, xa_mk_value(meaning(party, mask)),
-				    __GFP_HIGH | __GFP_NOWARN)))
-		code = 0;
-	WRITE_ONCE(*shadow, code);
-	return code || !mask;
+	return !rf_rights_edit(start, size, replace, (void *)party);
 }
 
 /* The end of an allocation nearly always has its granule to itself, and needs no lock. */
-static bool edit_edge(unsigned long address, int party, u8 mask)
+static bool replace_edge(long party, unsigned long start, unsigned long size)
 {
-	u8 *shadow = rf_shadow(address);
-	u8 old = READ_ONCE(*shadow), code = party < 0 ? 0 : READ_ONCE(codes[party][mask]);
+	u8 *shadow = rf_shadow(start), old = READ_ONCE(*shadow), new = 0;
+	u32 claim = rf_claim(party, GENMASK(size - 1, 0) << start % 8);
+	bool alone = !old;
 
-	if (party < 0 && old && old != SPILLED && !(mask_of(meanings[old]) & ~mask) &&
-	    try_cmpxchg(shadow, &old, 0))
+	if (party < 0)
+		alone = rf_meanings[old][0] && !rf_meanings[old][1] &&
+			!rf_mask_in(rf_meanings[old][0] & ~claim);
+	else
+		new = rf_code_find(&claim, 1);
+	if (alone && (new || party < 0) && rf_shadow_try_swap(shadow, old, new))
 		return true;
-	if (code && !old) {
-		asm goto("1: " LOCK_PREFIX "orb $0, (%0)\n" RF_IF_UNBACKED
-			 : : "r" (shadow) : "memory", "cc" : unbacked);
-		if (try_cmpxchg(shadow, &old, code))
-			return true;
-	}
-unbacked:
-	return edit_granule(address, party, mask);
+	return replace_slowly(party, start, size);
 }
 
-static noinline bool edit_ragged(int party, u8 whole, unsigned long start, unsigned long size)
+static __always_inline bool replace_whole(long party, unsigned long start, unsigned long size)
+{
+	u8 tag = party < 0 ? 0 : rf_tags[party];
+
+	if (likely((tag || party < 0) &&
+		   rf_shadow_try_fill(rf_shadow(start), tag * RF_EACH_BYTE, size / 8)))
+		return true;
+	return replace_slowly(party, start, size);
+}
+
+static noinline bool replace_ragged(long party, unsigned long start, unsigned long size)
 {
 	unsigned long head = min(-start % 8, size), tail = (size - head) % 8;
-	unsigned long granules = (size - head) / 8;
+	bool done = !head || replace_edge(party, start, head);
 
-	if (head && !edit_edge(start, party, GENMASK(head - 1, 0) << start % 8))
-		return false;
-	if (granules && !rf_shadow_fill(rf_shadow(start + head), whole, granules))
-		return false;
-	return !tail || edit_edge(start + size - tail, party, GENMASK(tail - 1, 0));
+	done &= replace_whole(party, start + head, size - head - tail);
+	return (!tail || replace_edge(party, start + size - tail, tail)) && done;
 }
 
-static __always_inline bool edit(int party, u8 whole, unsigned long start, unsigned long size)
+static __always_inline bool replace_range(long party, unsigned long start, unsigned long size)
 {
-	if (unlikely(start < rf_shadow_floor || size - 1 >= -start))
+	if (unlikely(!rf_is_shadowed(start, size)))
 		return !size;
 	if (unlikely((start | size) % 8))
-		return edit_ragged(party, whole, start, size);
-	return rf_shadow_fill(rf_shadow(start), whole, size / 8);
+		return replace_ragged(party, start, size);
+	return replace_whole(party, start, size);
 }
 
-bool rf_rights_grant(unsigned int party, unsigned long start, unsigned long size)
+/* Makes memory a module's or a circle's alone, as when it is allocated. */
+bool rf_rights_assign(unsigned int party, unsigned long start, unsigned long size)
 {
-	return edit(party, codes[party][WHOLE], start, size);
+	return replace_range(party, start, size);
 }
 
-/* The range must have been granted, so that its shadow is backed and this cannot fail. */
+/* Takes every right from everyone, as when memory is freed. */
 void rf_rights_revoke(unsigned long start, unsigned long size)
 {
-	edit(-1, 0, start, size);
+	replace_range(-1, start, size);
 }
 
-static noinline u8 spilled_rights(const struct rf_domain *domain, unsigned long address)
+struct holder {
+	const struct rf_domain *domain;
+	int party;
+};
+
+static int find_holder(struct rf_claims *claims, u8 mask, void *data)
 {
-	unsigned int found = decode(address);
+	struct holder *holder = data;
 
-	return belongs(domain, party_of(found)) ? mask_of(found) : 0;
+	for (const u32 *claim = claims->at; claim < claims->at + claims->count; claim++) {
+		if (!(*claim & mask) || rf_title_in(*claim) != RF_HELD ||
+		    !test_bit(rf_principal_in(*claim), holder->domain->stands_for))
+			continue;
+		/* A circle includes the domain, so it is the choice that loses less. */
+		if (holder->party < 0 || rf_party_in(*claim) % 2)
+			holder->party = rf_party_in(*claim);
+	}
+	return 0;
 }
 
-/* How much of a long range has a shadow that repeats one word. */
-static unsigned long skip_same(const u8 *shadow, u64 word, unsigned long size)
+/* The party through which contracts let a domain write a byte; negative if they do not. */
+int rf_party_at(const struct rf_domain *domain, unsigned long address)
 {
-	const u64 *at = (const u64 *)shadow, *end = at + size / 256 * 4;
+	struct holder holder = { .domain = domain, .party = -1 };
 
-	while (at < end && !((at[0] ^ word) | (at[1] ^ word) | (at[2] ^ word) | (at[3] ^ word)))
-		at += 4;
-	return ((const u8 *)at - shadow) * 8;
+	rf_rights_try(address, 1, find_holder, &holder);
+	return holder.party;
 }
 
-/* How many bytes from the start the shadow lets the domain write, up to the size. */
-unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
-			    unsigned long size)
+/* For the two codes that mean nothing by themselves. */
+static noinline unsigned long rare_run(const unsigned long *stands_for, enum rf_access access,
+				       u8 code, unsigned long start, unsigned long size)
+{
+	struct rf_domain *local;
+
+	if (code == RF_SPILLED)
+		return rf_spill_run(stands_for, access, start, size);
+	local = rf_local_domain(start);
+	if (!local || !rf_party_serves(rf_own_party(local), stands_for, access))
+		return 0;
+	return 8 - start % 8;
+}
+
+/* The table has the mask of each code. Without one, they are worked out. */
+static __always_inline unsigned long reach(const unsigned long *stands_for, const u8 *table,
+					   bool has_table, enum rf_access access,
+					   unsigned long start, unsigned long size)
 {
 	unsigned long done = 0;
 
@@ -203,60 +149,60 @@ unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
 	while (done < size) {
 		unsigned long at = start + done, run;
 		u64 word = get_unaligned((u64 *)rf_shadow(at));
-		u64 other = word ^ domain->own_word;
-		u8 code = word;
+		u8 code = word, mask = has_table ? table[code] :
+						   rf_code_mask(code, stands_for, access);
 
-		if ((u8)other)
-			other = word ^ domain->group_word;
-		if (!(u8)other) {
-			done += (other ? __ffs64(other) & ~7 : 64) - at % 8;
-			if (!other && done + 256 <= size)
-				done += skip_same(rf_shadow(start + done), word, size - done);
+		if (mask == RF_WHOLE) {
+			word ^= code * RF_EACH_BYTE;
+			done += (word ? __ffs64(word) & ~7 : 64) - at % 8;
+			if (!word && done + 256 <= size)
+				done += rf_same_blocks(rf_shadow(start + done), code,
+						       (size - done) / 8) * 8;
 			continue;
 		}
-		run = ffz((code == SPILLED ? spilled_rights(domain, at) : domain->rights[code]) >>
-			  at % 8);
+		if (unlikely(code >= RF_LOCAL))
+			run = rare_run(stands_for, access, code, at, size - done);
+		else
+			run = ffz(mask >> at % 8);
 		done += run;
-		if (at % 8 + run < 8)
+		if (!run || (at + run) % 8)
 			break;
 	}
 	return min(done, size);
 }
 
-/* The domain must already be in the list of domains. */
-int rf_rights_join(struct rf_domain *domain)
+/* How many bytes from the start the shadow lets the domain write, up to the size. */
+unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
+			    unsigned long size)
 {
-	guard(codes)();
-	for (int code = 1; code < CODE_LIMIT; code++)
-		teach(domain, code);
-	domain->own_word = intern(rf_own_party(domain), WHOLE) * RF_EACH_BYTE;
-	domain->desc->own_word = domain->own_word;
-	domain->group_word = intern(domain->group, WHOLE) * RF_EACH_BYTE;
-	return domain->own_word && domain->group_word ? 0 : -ENOSPC;
+	return reach(domain->stands_for, domain->rights[RF_MAY_WRITE], true, RF_MAY_WRITE, start,
+		     size);
 }
 
-/* Takes away whatever the domain and its circle still have, and frees their codes. */
+/* The same for any access. It looks afresh, since this CPU may not know that a page was backed. */
+unsigned long rf_rights_reach(const struct rf_domain *domain, enum rf_access access,
+			      unsigned long start, unsigned long size)
+{
+	unsigned long done = 0, run;
+
+	do {
+		run = reach(domain->stands_for, domain->rights[access], true, access, start + done,
+			    size - done);
+		if (!run && done < size && start + done >= rf_shadow_floor) {
+			rf_shadow_refresh(rf_shadow(start + done));
+			run = reach(domain->stands_for, domain->rights[access], true, access,
+				    start + done, size - done);
+		}
+		done += run;
+	} while (run && done < size);
+	return done;
+}
+
+/* Takes away whatever the domain and its circle still have. Needs the domains' mutex. */
 void rf_rights_leave(struct rf_domain *domain)
 {
-	DECLARE_BITMAP(gone, RF_CODES) = {};
-	struct rf_domain *other;
-	unsigned long index;
-	void *entry;
-
-	for (int code = 1; code < CODE_LIMIT; code++)
-		if (meanings[code] && party_of(meanings[code]) / 2 == domain->id)
-			__set_bit(code, gone);
-	rf_shadow_sweep(gone);
-
-	guard(codes)();
-	xa_for_each(&spilled, index, entry)
-		if (party_of(xa_to_value(entry)) / 2 == domain->id)
-			xa_erase(&spilled, index);
-	for_each_set_bit(index, gone, RF_CODES) {
-		codes[party_of(meanings[index])][mask_of(meanings[index])] = 0;
-		meanings[index] = 0;
-		free_codes++;
-		rf_for_each_domain(other, U64_MAX)
-			teach(other, index);
-	}
+	set_bit(rf_own_party(domain), rf_leaving);
+	set_bit(rf_circle_party(domain), rf_leaving);
+	rf_rights_purge();
+	bitmap_zero(rf_leaving, RF_PRINCIPALS);
 }

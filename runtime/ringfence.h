@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Locks nest in this order: the list of domains (a mutex), the tree of sealed
- * objects, an object's bucket, a domain's lists, the shadow's codes. All but the
+ * objects, an object's bucket, a domain's lists, the rights to a page. All but the
  * first are taken with interrupts off. None but the tree's is held at a
  * violation, and that one only across a hook, which has a frame of its own.
  */
@@ -20,17 +20,7 @@
 
 #include "abi.h"
 #include "gates.h"
-
-#define RF_MAX_DOMAINS 64
-#define RF_CODES 256
-
-/*
- * Memory is granted to a party: one domain, or its circle, which is that domain
- * and all that depend on it.
- */
-#define RF_PARTIES (2 * RF_MAX_DOMAINS)
-#define rf_own_party(domain) (2 * (domain)->id)
-#define rf_circle_party(domain) (2 * (domain)->id + 1)
+#include "party.h"
 
 struct rf_domain {
 	struct rf_module *desc;
@@ -38,10 +28,11 @@ struct rf_domain {
 	unsigned int id;
 	/* The party that shared objects are lent to. */
 	unsigned int group;
-	/* The shadow codes of its own party and its group, in each byte. */
+	/* The tags of its own party and its group, in each byte. */
 	u64 own_word, group_word;
 	/* Sets of domains, itself included: its dependencies; those and its dependants. */
-	u64 needs, kin;
+	DECLARE_BITMAP(needs, RF_MAX_DOMAINS);
+	DECLARE_BITMAP(kin, RF_MAX_DOMAINS);
 	bool stopped;
 	struct work_struct drain;
 	raw_spinlock_t lock;
@@ -51,8 +42,10 @@ struct rf_domain {
 	struct list_head pages;
 	/* Read under RCU. */
 	struct list_head ranges, callables;
-	/* By shadow code: the bytes of the granule that it may write. */
-	u8 rights[RF_CODES];
+	/* The principals whose rights it has. */
+	DECLARE_BITMAP(stands_for, RF_PRINCIPALS);
+	/* By shadow code: the bytes of the granule that it may use. */
+	u8 rights[RF_ACCESSES][RF_CODES];
 	struct rf_class *class_of[RF_MAX_CLASSES];
 };
 
@@ -63,7 +56,7 @@ struct rf_object {
 	struct rf_class *class;
 	/* Memory that was granted with it. */
 	unsigned long start, size;
-	/* The domains whose caches may name it. */
+	/* The domains whose caches may name it, by their numbers modulo 64. */
 	u64 cached;
 	unsigned int count;
 	struct list_head list;
@@ -82,6 +75,9 @@ struct rf_owner {
 
 /* domain.c: written under the mutex, read under RCU */
 extern struct rf_domain __rcu *rf_domains[RF_MAX_DOMAINS];
+extern unsigned long rf_all_domains[];
+/* No domain has had this number, or a higher one. */
+extern unsigned int rf_domain_limit;
 extern struct mutex rf_domains_mutex;
 extern struct notifier_block rf_module_notifier;
 
@@ -90,20 +86,47 @@ static inline struct rf_domain *rf_domain(unsigned int id)
 	return rcu_dereference_raw(rf_domains[id]);
 }
 
-static inline struct rf_domain *rf_next_domain(u64 *set)
+static inline bool rf_is_kin(const struct rf_domain *domain, const struct rf_domain *other)
 {
-	while (*set) {
-		struct rf_domain *domain = rf_domain(__ffs64(*set));
+	return test_bit(other->id, domain->kin);
+}
 
-		*set &= *set - 1;
-		if (domain)
-			return domain;
-	}
-	return NULL;
+static inline bool rf_needs(const struct rf_domain *domain, const struct rf_domain *library)
+{
+	return test_bit(library->id, domain->needs);
+}
+
+struct rf_cursor {
+	const unsigned long *set;
+	/* What is left of the word that starts at the base. */
+	unsigned long left;
+	unsigned int base;
+};
+
+static __always_inline struct rf_domain *rf_next_domain(struct rf_cursor *cursor)
+{
+	struct rf_domain *domain;
+
+	do {
+		while (!cursor->left) {
+			cursor->base += BITS_PER_LONG;
+			if (cursor->base >= READ_ONCE(rf_domain_limit))
+				return NULL;
+			cursor->left = READ_ONCE(cursor->set[cursor->base / BITS_PER_LONG]);
+		}
+		domain = rf_domain(cursor->base + __ffs(cursor->left));
+		cursor->left &= cursor->left - 1;
+	} while (!domain);
+	return domain;
+}
+
+static __always_inline struct rf_cursor rf_first_domain(const unsigned long *set)
+{
+	return (struct rf_cursor){ .set = set, .left = READ_ONCE(*set) };
 }
 
 #define rf_for_each_domain(domain, set) \
-	for (u64 __left = (set); ((domain) = rf_next_domain(&__left));)
+	for (struct rf_cursor __at = rf_first_domain(set); ((domain) = rf_next_domain(&__at));)
 
 static inline bool rf_within(unsigned long address, unsigned long size,
 			     unsigned long start, unsigned long length)
@@ -121,27 +144,47 @@ int rf_shadow_init(void);
 void rf_shadow_exit(void);
 bool rf_shadow_back(u8 *shadow, unsigned long size);
 void rf_shadow_refill(void);
-void rf_shadow_sweep(const unsigned long *codes);
+void rf_shadow_refresh(const u8 *shadow);
+void rf_shadow_each(void (*action)(const u8 *shadow, unsigned long address, void *data),
+		    void *data);
 
 static inline u8 *rf_shadow(unsigned long address)
 {
 	return (u8 *)((address >> 3) + rf_shadow_offset);
 }
 
-/* rights.c */
-int rf_rights_join(struct rf_domain *domain);
-void rf_rights_leave(struct rf_domain *domain);
+/* codes.c, edit.c, spill.c */
+int rf_rights_init(void);
+void rf_rights_exit(void);
+void rf_rights_tidy(void);
+void rf_rights_join(struct rf_domain *domain);
 u8 rf_code(unsigned int party, u8 mask);
-int rf_party_at(unsigned long address);
+int rf_spill_init(void);
+void rf_spill_exit(void);
+unsigned long rf_spill_bytes(void);
+
+/* rights.c */
+void rf_rights_leave(struct rf_domain *domain);
+int rf_party_at(const struct rf_domain *domain, unsigned long address);
 bool rf_rights_grant(unsigned int party, unsigned long start, unsigned long size);
+void rf_rights_withdraw(unsigned int party, unsigned long start, unsigned long size);
+bool rf_rights_assign(unsigned int party, unsigned long start, unsigned long size);
 void rf_rights_revoke(unsigned long start, unsigned long size);
 unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
 			    unsigned long size);
+unsigned long rf_rights_reach(const struct rf_domain *domain, enum rf_access access,
+			      unsigned long start, unsigned long size);
 
 /* store.c */
 unsigned long rf_writable_run(struct rf_domain *domain, struct rf_frame *frame,
 			      unsigned long start, unsigned long size);
-unsigned long rf_owned_run(struct rf_domain *domain, unsigned long start, unsigned long size);
+
+/* How many bytes from the start contracts let the domain write, without loans. */
+static inline unsigned long rf_owned_run(struct rf_domain *domain, unsigned long start,
+					 unsigned long size)
+{
+	return rf_rights_reach(domain, RF_MAY_KEEP, start, size);
+}
 
 /* object.c */
 int rf_objects_init(void);
@@ -174,6 +217,7 @@ static inline bool rf_in_slot(const struct rf_class *class, unsigned long addres
 int rf_classes_join(struct rf_domain *domain);
 void rf_classes_leave(struct rf_domain *domain);
 bool rf_lend_fields(const struct rf_class *class, unsigned int party, unsigned long address);
+void rf_withdraw_fields(const struct rf_class *class, unsigned long address);
 void rf_objects_stop(struct rf_domain *domain);
 void rf_objects_undo(struct rf_domain *domain);
 void rf_objects_forget(struct rf_domain *domain);
@@ -211,12 +255,15 @@ bool rf_range_add(struct rf_domain *domain, unsigned long kind, unsigned long ow
 void rf_ranges_forget(struct rf_domain *domain);
 
 /* call.c */
-struct rf_domain *rf_stub_owner(u64 set, unsigned long stub, struct rf_slot **slot);
+struct rf_slot *rf_stub_slot(const struct rf_domain *domain, unsigned long stub);
+struct rf_domain *rf_stub_owner(const unsigned long *set, unsigned long stub,
+				struct rf_slot **slot);
 void rf_callables_forget(struct rf_domain *domain);
 
 /* frame.c */
 void __noreturn rf_unwind(void);
 void rf_calls_wait(struct rf_domain *domain);
+struct rf_domain *rf_local_domain(unsigned long address);
 
 static inline struct rf_frame *rf_frame(void)
 {

@@ -91,7 +91,7 @@ bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long
 	while ((seal = first_in(start, size))) {
 		struct rf_class *class = seal->class;
 
-		if (!(domain->kin & BIT_ULL(class->domain->id)) || !class->idle ||
+		if (!rf_is_kin(domain, class->domain) || !class->idle ||
 		    !class->idle(seal->span.start, 0))
 			return false;
 		unseal(seal);
@@ -115,7 +115,7 @@ void rf_restore(struct rf_class *class, unsigned long address)
 	guard(seals)();
 	seal = first_in(address, 1);
 	if (seal && seal->span.start == address && seal->class->type == class->type &&
-	    class->domain->kin & BIT_ULL(seal->class->domain->id))
+	    rf_is_kin(class->domain, seal->class->domain))
 		unseal(seal);
 }
 EXPORT_SYMBOL(rf_restore);
@@ -191,7 +191,7 @@ static int try_seal(struct rf_class *class, unsigned long address)
 		return -ENOMEM;
 	seal->span = (struct rf_span){ address, class->size };
 	seal->class = class;
-	seal->party = rf_party_at(address);
+	seal->party = rf_party_at(class->domain, address);
 	rb_add(&seal->node, &seals, before);
 	count_in_filter(seal, 1);
 	rf_rights_revoke(address, class->size);

@@ -105,6 +105,12 @@ static bool back_page(unsigned long address)
 	return true;
 }
 
+/* Makes this CPU forget that a page was not backed. */
+void rf_shadow_refresh(const u8 *shadow)
+{
+	asm volatile("invlpg (%0)" : : "r" (shadow) : "memory");
+}
+
 /* Makes a part of the shadow writable. */
 bool rf_shadow_back(u8 *shadow, unsigned long size)
 {
@@ -113,42 +119,42 @@ bool rf_shadow_back(u8 *shadow, unsigned long size)
 	for (unsigned long at = (unsigned long)shadow & PAGE_MASK; at < end; at += PAGE_SIZE) {
 		if (!back_page(at))
 			return false;
-		asm volatile("invlpg (%0)" : : "r" (at) : "memory");
+		rf_shadow_refresh((u8 *)at);
 	}
 	return true;
 }
 
-static void visit(unsigned long entry, unsigned int level,
-		  void (*action)(void *page, unsigned int level, const void *data),
-		  const void *data)
+struct visitor {
+	void (*action)(const u8 *shadow, unsigned long address, void *data);
+	void *data;
+	/* Frees each page and table, in place of the action. */
+	bool frees;
+};
+
+static void visit(unsigned long entry, unsigned int level, unsigned long shadow,
+		  const struct visitor *visitor)
 {
 	unsigned long *page = below(entry);
 
 	if (page == blank[level])
 		return;
-	for (int i = 0; level && i < PTRS_PER_PTE; i++)
-		visit(READ_ONCE(page[i]), level - 1, action, data);
-	action(page, level, data);
+	for (unsigned long i = 0; level && i < PTRS_PER_PTE; i++)
+		visit(READ_ONCE(page[i]), level - 1, shadow + (i << shift_of(level)), visitor);
+	if (visitor->frees)
+		free_page((unsigned long)page);
+	else if (!level)
+		visitor->action((u8 *)page, (shadow - rf_shadow_offset) << 3, visitor->data);
 	cond_resched();
 }
 
-static void sweep_page(void *page, unsigned int level, const void *codes)
+/* Gives each backed page, and the first address that it describes. Needs the domains' mutex. */
+void rf_shadow_each(void (*action)(const u8 *shadow, unsigned long address, void *data),
+		    void *data)
 {
-	if (level || !memchr_inv(page, 0, PAGE_SIZE))
-		return;
-	for (u8 *byte = page; byte < (u8 *)page + PAGE_SIZE; byte++) {
-		u8 code = READ_ONCE(*byte);
+	struct visitor visitor = { .action = action, .data = data };
 
-		if (test_bit(code, codes))
-			cmpxchg(byte, code, 0);
-	}
-}
-
-/* Clears every byte that holds one of a set of codes. */
-void rf_shadow_sweep(const unsigned long *codes)
-{
 	for (unsigned long at = base; at < base + length; at += 1UL << shift_of(top))
-		visit(READ_ONCE(*top_entry(at)), top - 1, sweep_page, codes);
+		visit(READ_ONCE(*top_entry(at)), top - 1, at, &visitor);
 }
 
 static void flush_here(void *unused)
@@ -208,11 +214,6 @@ fail:
 	return -ENOMEM;
 }
 
-static void free_one(void *page, unsigned int level, const void *unused)
-{
-	free_page((unsigned long)page);
-}
-
 void rf_shadow_exit(void)
 {
 	for (unsigned long at = base; at < base + length; at += 1UL << shift_of(top)) {
@@ -221,7 +222,7 @@ void rf_shadow_exit(void)
 		if (below(entry) == blank[top - 1])
 			continue;
 		on_each_cpu(flush_here, NULL, 1);
-		visit(entry, top - 1, free_one, NULL);
+		visit(entry, top - 1, at, &(struct visitor){ .frees = true });
 	}
 	on_each_cpu(flush_here, NULL, 1);
 	free_vm_area(area);

@@ -3,7 +3,7 @@
 #ifndef RINGFENCE_SHADOW_H
 #define RINGFENCE_SHADOW_H
 
-#include "ringfence.h"
+#include "compat.h"
 
 #include <asm/asm.h>
 
@@ -11,6 +11,57 @@
 
 /* Ends an asm goto: a fault at its label 1 goes to the label "unbacked". */
 #define RF_IF_UNBACKED ".set .Lunbacked, %l[unbacked]\n" _ASM_EXTABLE(1b, .Lunbacked)
+
+/* Whether a range is not empty, and lies in the kernel's half of the address space. */
+static __always_inline bool rf_is_shadowed(unsigned long start, unsigned long size)
+{
+	return start >= rf_shadow_floor && size - 1 < -start;
+}
+
+/* How many bytes from the start have one value, in whole blocks of 32. */
+static inline unsigned long rf_same_blocks(const u8 *bytes, u8 value, unsigned long size)
+{
+	const u64 *at = (const u64 *)bytes, *end = at + size / 32 * 4;
+	u64 word = value * RF_EACH_BYTE;
+
+	while (at < end && !((get_unaligned(at) ^ word) | (get_unaligned(at + 1) ^ word) |
+			     (get_unaligned(at + 2) ^ word) | (get_unaligned(at + 3) ^ word)))
+		at += 4;
+	return (const u8 *)at - bytes;
+}
+
+/* The same, exactly. The first is taken to have it. */
+static inline unsigned long rf_same_bytes(const u8 *bytes, u8 value, unsigned long size)
+{
+	unsigned long done = rf_same_blocks(bytes, value, size) ?: 1;
+
+	while (done + 8 <= size && get_unaligned((u64 *)(bytes + done)) == value * RF_EACH_BYTE)
+		done += 8;
+	while (done < size && READ_ONCE(bytes[done]) == value)
+		done++;
+	return done;
+}
+
+/* Writes nothing. Afterwards this CPU does not read a stale page of zeros there. */
+static __always_inline bool rf_shadow_is_backed(u8 *shadow)
+{
+	asm goto("1: " LOCK_PREFIX "orb $0, (%0)\n" RF_IF_UNBACKED
+		 : : "r" (shadow) : "memory", "cc" : unbacked);
+	return true;
+unbacked:
+	return false;
+}
+
+/* False if the byte has another value, or is not backed. */
+static __always_inline bool rf_shadow_try_swap(u8 *shadow, u8 old, u8 new)
+{
+	asm goto("movb %1, %%al\n1: " LOCK_PREFIX "cmpxchgb %2, (%0)\njne %l[unbacked]\n"
+		 RF_IF_UNBACKED
+		 : : "r" (shadow), "q" (old), "q" (new) : "ax", "memory", "cc" : unbacked);
+	return true;
+unbacked:
+	return false;
+}
 
 static __always_inline u8 *rf_fields_shadow(const struct rf_class *class, unsigned long address)
 {

@@ -7,15 +7,6 @@
 /* Past this, the general search is the faster. */
 #define SHORT 768
 
-/* What the shadow allows, looked at afresh: this CPU may not know that a page was backed. */
-static unsigned long fresh_run(struct rf_domain *domain, unsigned long start, unsigned long size)
-{
-	if (start < rf_shadow_floor)
-		return 0;
-	asm volatile("invlpg (%0)" : : "r" (rf_shadow(start)) : "memory");
-	return rf_rights_run(domain, start, size);
-}
-
 static unsigned long loaned_run(struct rf_frame *frame, unsigned long start, unsigned long size)
 {
 	for (int i = 0; i < frame->loan_count; i++) {
@@ -47,21 +38,9 @@ unsigned long rf_writable_run(struct rf_domain *domain, struct rf_frame *frame,
 		if (!run && frame)
 			run = loaned_run(frame, at, left);
 		if (!run)
-			run = fresh_run(domain, at, left);
+			run = rf_rights_reach(domain, RF_MAY_WRITE, at, left);
 		if (!run && rf_unseal_idle(domain, at, 1))
-			run = fresh_run(domain, at, left);
-		done += run;
-	} while (run && done < size);
-	return done;
-}
-
-/* The same, from the shadow alone. */
-unsigned long rf_owned_run(struct rf_domain *domain, unsigned long start, unsigned long size)
-{
-	unsigned long done = 0, run;
-
-	do {
-		run = fresh_run(domain, start + done, size - done);
+			run = rf_rights_reach(domain, RF_MAY_WRITE, at, left);
 		done += run;
 	} while (run && done < size);
 	return done;
@@ -196,11 +175,36 @@ void rf_grant(struct rf_domain *domain, unsigned long start, unsigned long size)
 }
 EXPORT_SYMBOL(rf_grant);
 
-void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size)
+static void unseal_or_refuse(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
 	if (rf_may_be_sealed(start, size) && !rf_unseal_idle(domain, start, size))
 		rf_violation(domain, RF_CONTRACT, start, size,
 			     "the memory holds an object that the kernel is still using");
+}
+
+void rf_ungrant(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	unseal_or_refuse(domain, start, size);
+	rf_rights_withdraw(rf_own_party(domain), start, size);
+}
+EXPORT_SYMBOL(rf_ungrant);
+
+void rf_show(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	if (!rf_rights_grant(rf_party(RF_SHOWN, rf_own_party(domain)), start, size))
+		rf_out_of_memory(domain);
+}
+EXPORT_SYMBOL(rf_show);
+
+void rf_hide(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	rf_rights_withdraw(rf_party(RF_SHOWN, rf_own_party(domain)), start, size);
+}
+EXPORT_SYMBOL(rf_hide);
+
+void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	unseal_or_refuse(domain, start, size);
 	rf_rights_revoke(start, size);
 }
 EXPORT_SYMBOL(rf_revoke);
@@ -211,11 +215,15 @@ void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size)
 	struct rf_frame *caller = rf_frame()->outer;
 	struct rf_domain *owner = caller ? rf_frame_domain(caller) : NULL;
 
-	if (!owner || !(owner->needs & BIT_ULL(domain->id)) ||
-	    rf_writable_run(owner, NULL, start, size) < size || rf_on_stack(start))
+	if (!owner || !rf_needs(owner, domain) ||
+	    rf_writable_run(owner, NULL, start, size) < size ||
+	    rf_owned_run(owner, start, size) < size || rf_on_stack(start))
 		rf_violation(domain, RF_CONTRACT, start, size,
 			     "only lasting memory of a confined caller can be shared");
 	else if (!rf_rights_grant(domain->group, start, size))
 		rf_out_of_memory(domain);
+	else
+		/* The caller is in the circle, whose tag is quicker to check than a pair. */
+		rf_rights_withdraw(rf_own_party(owner), start, size);
 }
 EXPORT_SYMBOL(rf_share);

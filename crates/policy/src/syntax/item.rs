@@ -57,7 +57,11 @@ impl<'a> Tokens<'a> {
             lent: Vec::new(),
             hooks: Vec::new(),
         };
-        while ["embedded", "stack", "shared", "page", "anchor", "brief"].contains(&self.peek()) {
+        while [
+            "embedded", "stack", "shared", "page", "anchor", "brief", "joint",
+        ]
+        .contains(&self.peek())
+        {
             object.flags.push(self.take());
         }
         if self.eat(";") {
