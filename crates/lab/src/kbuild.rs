@@ -11,6 +11,8 @@ use crate::tool::{BASH, step};
 use crate::{Kernel, Refused, cache};
 
 const BUILD: &str = include_str!("kbuild.sh");
+/// Where that script says why it refuses a folder.
+const REFUSAL: &str = ".ringfence-refusal";
 /// Stops at links that lead in a circle.
 const MAX_DEPTH: usize = 32;
 
@@ -76,11 +78,17 @@ impl Sources {
             self.write(copy)?;
             let mut bash = BASH.command()?;
             bash.args(["-c", BUILD, "kbuild"]).current_dir(copy);
-            bash.arg(kernel.headers()).arg(&kernel.release);
+            let refusal = copy.join(REFUSAL);
+            bash.arg(kernel.headers())
+                .arg(&kernel.release)
+                .arg(&refusal);
             let log = step(
                 &format!("building {what} for {}", kernel.release),
                 &mut bash,
             )?;
+            if let Ok(why) = fs::read_to_string(refusal) {
+                return Err(Refused::because(what, why.trim_end()).into());
+            }
             for warning in log.lines().filter(|line| line.contains("warning:")) {
                 crate::progress(warning);
             }
