@@ -12,6 +12,7 @@
 #define RF_ABI 1
 
 #define RF_MAX_LOCKS 8
+#define RF_MAX_PASSES 4
 #define RF_MAX_LOANS 6
 #define RF_MAX_CLASSES 256
 #define RF_SAVED_REGISTERS 6
@@ -237,6 +238,14 @@ struct rf_loan {
 	u32 delegated;
 };
 
+/* A right that the supervisor keeps for one call. */
+struct rf_pass {
+	unsigned long start;
+	u32 pd;
+	u16 size;
+	u16 right;
+};
+
 /* One call into a module. It ends where the gate's return address begins. */
 struct rf_frame {
 	struct rf_frame *outer;
@@ -247,9 +256,11 @@ struct rf_frame {
 	unsigned long graph;
 	u32 preempt;
 	u16 lock_count;
-	u16 loan_count;
+	u8 loan_count;
+	u8 pass_count;
 	struct rf_lock locks[RF_MAX_LOCKS];
 	struct rf_loan loans[RF_MAX_LOANS];
+	struct rf_pass passes[RF_MAX_PASSES];
 	unsigned long saved[RF_SAVED_REGISTERS];
 };
 

@@ -2,7 +2,8 @@
 /*
  * Function pointers, in both directions. The address of a module's function is that
  * of a stub, which refuses the kernel until a contract binds it to a role. A module's
- * indirect call reaches only stubs of its kin and kernel functions with a gate.
+ * indirect call reaches only stubs of its kin, those to which the supervisor gives it
+ * the gate right, and kernel functions with a gate.
  */
 #include "compat.h"
 
@@ -53,6 +54,12 @@ static const struct rf_import *find_import(struct rf_domain *domain, unsigned lo
 	return NULL;
 }
 
+static bool has_gate_right(struct rf_domain *domain, unsigned long target)
+{
+	return rf_rights_reach(domain, RF_MAY_CALL, target, 1) ||
+	       rf_passed_run(rf_frame(), RF_MAY_CALL, target, 1);
+}
+
 struct rf_route rf_resolve(struct rf_domain *domain, unsigned long target)
 {
 	const struct rf_import *import;
@@ -62,6 +69,9 @@ struct rf_route rf_resolve(struct rf_domain *domain, unsigned long target)
 		if (rf_stub_owner(domain->kin, target, &slot))
 			return (struct rf_route){ slot->peer, (unsigned long)slot };
 		import = find_import(domain, target);
+		if (!import && has_gate_right(domain, target) &&
+		    rf_stub_owner(rf_all_domains, target, &slot))
+			return (struct rf_route){ slot->peer, (unsigned long)slot };
 	}
 	if (import && import->gate)
 		return (struct rf_route){ import->gate, target };

@@ -45,7 +45,8 @@ void rf_claims_drop(struct rf_claims *claims, unsigned int titles, unsigned int 
 /* Ends what a contract gave, and all that the party may have passed on. */
 void rf_claims_withdraw(struct rf_claims *claims, unsigned int party, u8 mask)
 {
-	unsigned int titles = BIT(rf_title_of(party)), principal = rf_principal_of(party);
+	unsigned int titles = BIT(rf_title_of(party)) | BIT(RF_WAIVED);
+	unsigned int principal = rf_principal_of(party);
 	u8 had = 0;
 
 	if (rf_title_of(party) == RF_HELD)
@@ -71,6 +72,10 @@ void rf_claims_settle(struct rf_claims *claims)
 		rf_claims_drop(claims, BIT(title), principal, RF_WHOLE);
 		if (title <= RF_OWNER)
 			rf_claims_drop(claims, RF_DERIVED, RF_ANYONE, rf_mask_in(claim));
+		/* A module needs no claim to inherit: it is still the keeper. */
+		if (title == RF_OWNER && rf_tree_heir(principal) >= RF_FIRST_MADE)
+			rf_claims_add(claims, rf_party(RF_OWNER, rf_tree_heir(principal)),
+				      rf_mask_in(claim));
 		i = 0;
 	}
 }

@@ -167,7 +167,7 @@ static int set_up(struct rf_domain *domain)
 	rf_for_each_domain(needed, domain->needs)
 		set_bit(domain->id, needed->kin);
 
-	rf_rights_join(domain);
+	rf_tree_join(domain);
 	error = rf_classes_join(domain) ?: patch_tags(domain) ?: fill_proxies(desc) ?:
 		grant_statics(domain) ?: survey(desc);
 	WRITE_ONCE(desc->running, !error);
@@ -189,7 +189,7 @@ static void tear_down(struct rf_domain *domain)
 	revoke_statics(domain, false);
 	rf_objects_forget(domain);
 	rf_ranges_forget(domain);
-	rf_rights_leave(domain);
+	rf_tree_leave(domain);
 	if (domain->desc->counts)
 		rf_proc_retire(domain);
 	rf_for_each_domain(other, domain->needs)

@@ -25,7 +25,7 @@ static raw_spinlock_t *lock_for(unsigned long address)
 static unsigned int load(struct rf_claims *claims, u8 code, unsigned long address,
 			 unsigned int granules)
 {
-	struct rf_domain *local;
+	struct rf_frame *local;
 
 	granules = rf_same_bytes(rf_shadow(address), code, granules);
 	claims->count = 0;
@@ -33,9 +33,9 @@ static unsigned int load(struct rf_claims *claims, u8 code, unsigned long addres
 		return rf_spill_load(address, granules, claims);
 	for (const u32 *claim = rf_meanings[code]; *claim; claim++)
 		claims->at[claims->count++] = *claim;
-	local = code == RF_LOCAL ? rf_local_domain(address) : NULL;
+	local = code == RF_LOCAL ? rf_frame_around(address) : NULL;
 	if (local)
-		rf_claims_add(claims, rf_own_party(local), RF_WHOLE);
+		rf_claims_add(claims, rf_own_party(rf_frame_domain(local)), RF_WHOLE);
 	return granules;
 }
 

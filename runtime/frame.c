@@ -66,7 +66,7 @@ void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size)
 EXPORT_SYMBOL(rf_loan);
 
 /* Whether a frame's caller is a confined module, or trusted code that it called or that cut in. */
-static bool called_by_module(const struct rf_frame *frame)
+bool rf_called_by_module(const struct rf_frame *frame)
 {
 	unsigned long caller = *(const unsigned long *)(frame + 1);
 
@@ -75,12 +75,12 @@ static bool called_by_module(const struct rf_frame *frame)
 
 void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	add_loan(domain, start, size, called_by_module(rf_frame()));
+	add_loan(domain, start, size, rf_called_by_module(rf_frame()));
 }
 EXPORT_SYMBOL(rf_borrow);
 
-/* The domain whose functions' frames an address lies among, if it is on this task's stacks. */
-struct rf_domain *rf_local_domain(unsigned long address)
+/* The call among whose functions' frames an address lies, if it is on this task's stacks. */
+struct rf_frame *rf_frame_around(unsigned long address)
 {
 	bool on_task = object_is_on_stack((void *)address);
 
@@ -88,7 +88,7 @@ struct rf_domain *rf_local_domain(unsigned long address)
 		return NULL;
 	for (struct rf_frame *frame = rf_frame(); frame; frame = frame->outer)
 		if (address < (unsigned long)frame && object_is_on_stack(frame) == on_task)
-			return rf_frame_domain(frame);
+			return frame;
 	return NULL;
 }
 

@@ -17,8 +17,12 @@
 
 /* What a principal has. */
 enum rf_title {
-	/* From contracts: to write; to read; to write, but set aside for now; its own code. */
-	RF_HELD, RF_SHOWN, RF_KEEPER, RF_AUTHOR,
+	/* From contracts: to write, and to read. */
+	RF_HELD, RF_SHOWN,
+	/* What is left of those when it gives them up; of the first, when an owner does. */
+	RF_WAIVED, RF_KEEPER,
+	/* It owns this code. */
+	RF_AUTHOR,
 	/* From the supervisor's calls. These end with any of those that they could rest on. */
 	RF_OWNER, RF_READER, RF_WRITER, RF_RUNNER, RF_CALLER,
 };

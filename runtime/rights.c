@@ -127,12 +127,12 @@ int rf_party_at(const struct rf_domain *domain, unsigned long address)
 static noinline unsigned long rare_run(const unsigned long *stands_for, enum rf_access access,
 				       u8 code, unsigned long start, unsigned long size)
 {
-	struct rf_domain *local;
+	struct rf_frame *local;
 
 	if (code == RF_SPILLED)
 		return rf_spill_run(stands_for, access, start, size);
-	local = rf_local_domain(start);
-	if (!local || !rf_party_serves(rf_own_party(local), stands_for, access))
+	local = rf_frame_around(start);
+	if (!local || !rf_party_serves(rf_own_party(rf_frame_domain(local)), stands_for, access))
 		return 0;
 	return 8 - start % 8;
 }
@@ -179,30 +179,35 @@ unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
 		     size);
 }
 
-/* The same for any access. It looks afresh, since this CPU may not know that a page was backed. */
-unsigned long rf_rights_reach(const struct rf_domain *domain, enum rf_access access,
-			      unsigned long start, unsigned long size)
+/* Looks again where it stops, since this CPU may not know that a page was backed. */
+static __always_inline unsigned long reach_afresh(const unsigned long *stands_for, const u8 *table,
+						  bool has_table, enum rf_access access,
+						  unsigned long start, unsigned long size)
 {
-	unsigned long done = 0, run;
+	unsigned long done = 0;
 
-	do {
-		run = reach(domain->stands_for, domain->rights[access], true, access, start + done,
-			    size - done);
-		if (!run && done < size && start + done >= rf_shadow_floor) {
-			rf_shadow_refresh(rf_shadow(start + done));
-			run = reach(domain->stands_for, domain->rights[access], true, access,
-				    start + done, size - done);
-		}
+	for (bool fresh = false; start >= rf_shadow_floor; fresh = true) {
+		unsigned long run = reach(stands_for, table, has_table, access, start + done,
+					  size - done);
+
 		done += run;
-	} while (run && done < size);
+		if (done == size || (fresh && !run))
+			break;
+		rf_shadow_refresh(rf_shadow(start + done));
+	}
 	return done;
 }
 
-/* Takes away whatever the domain and its circle still have. Needs the domains' mutex. */
-void rf_rights_leave(struct rf_domain *domain)
+/* The same as rf_rights_run(), for any access, and never too little. */
+unsigned long rf_rights_reach(const struct rf_domain *domain, enum rf_access access,
+			      unsigned long start, unsigned long size)
 {
-	set_bit(rf_own_party(domain), rf_leaving);
-	set_bit(rf_circle_party(domain), rf_leaving);
-	rf_rights_purge();
-	bitmap_zero(rf_leaving, RF_PRINCIPALS);
+	return reach_afresh(domain->stands_for, domain->rights[access], true, access, start, size);
+}
+
+/* The same for a child domain. Under RCU. */
+unsigned long rf_principals_reach(const unsigned long *stands_for, enum rf_access access,
+				  unsigned long start, unsigned long size)
+{
+	return reach_afresh(stands_for, NULL, false, access, start, size);
 }

@@ -35,6 +35,7 @@ extern u8 rf_tags[RF_FIRST_MADE];
 u8 rf_code_find(const u32 *claims, unsigned int count);
 u8 rf_code_for(const struct rf_claims *claims);
 u8 rf_code_mask(u8 code, const unsigned long *stands_for, enum rf_access access);
+void rf_rights_join(struct rf_domain *domain);
 void rf_codes_teach(struct rf_domain *domain);
 void rf_codes_withhold(unsigned long *gone);
 void rf_codes_free(const unsigned long *gone);
@@ -46,6 +47,13 @@ void rf_spill_trim(unsigned long address);
 bool rf_spill_next(unsigned long *address);
 unsigned long rf_spill_run(const unsigned long *stands_for, enum rf_access access,
 			   unsigned long start, unsigned long size);
+
+/* rights.c */
+unsigned long rf_principals_reach(const unsigned long *stands_for, enum rf_access access,
+				  unsigned long start, unsigned long size);
+
+/* tree.c */
+unsigned int rf_tree_heir(unsigned int principal);
 
 /* edit.c */
 /* Changes the claims to some bytes of a granule, or refuses and leaves them. */

@@ -73,60 +73,7 @@ struct rf_owner {
 	unsigned long offset;
 };
 
-/* domain.c: written under the mutex, read under RCU */
-extern struct rf_domain __rcu *rf_domains[RF_MAX_DOMAINS];
-extern unsigned long rf_all_domains[];
-/* No domain has had this number, or a higher one. */
-extern unsigned int rf_domain_limit;
-extern struct mutex rf_domains_mutex;
-extern struct notifier_block rf_module_notifier;
-
-static inline struct rf_domain *rf_domain(unsigned int id)
-{
-	return rcu_dereference_raw(rf_domains[id]);
-}
-
-static inline bool rf_is_kin(const struct rf_domain *domain, const struct rf_domain *other)
-{
-	return test_bit(other->id, domain->kin);
-}
-
-static inline bool rf_needs(const struct rf_domain *domain, const struct rf_domain *library)
-{
-	return test_bit(library->id, domain->needs);
-}
-
-struct rf_cursor {
-	const unsigned long *set;
-	/* What is left of the word that starts at the base. */
-	unsigned long left;
-	unsigned int base;
-};
-
-static __always_inline struct rf_domain *rf_next_domain(struct rf_cursor *cursor)
-{
-	struct rf_domain *domain;
-
-	do {
-		while (!cursor->left) {
-			cursor->base += BITS_PER_LONG;
-			if (cursor->base >= READ_ONCE(rf_domain_limit))
-				return NULL;
-			cursor->left = READ_ONCE(cursor->set[cursor->base / BITS_PER_LONG]);
-		}
-		domain = rf_domain(cursor->base + __ffs(cursor->left));
-		cursor->left &= cursor->left - 1;
-	} while (!domain);
-	return domain;
-}
-
-static __always_inline struct rf_cursor rf_first_domain(const unsigned long *set)
-{
-	return (struct rf_cursor){ .set = set, .left = READ_ONCE(*set) };
-}
-
-#define rf_for_each_domain(domain, set) \
-	for (struct rf_cursor __at = rf_first_domain(set); ((domain) = rf_next_domain(&__at));)
+#include "domain.h"
 
 static inline bool rf_within(unsigned long address, unsigned long size,
 			     unsigned long start, unsigned long length)
@@ -134,48 +81,18 @@ static inline bool rf_within(unsigned long address, unsigned long size,
 	return address - start < length && size <= length - (address - start);
 }
 
+static inline bool rf_may_sleep(void)
+{
+	return preemptible() && !rcu_preempt_depth();
+}
+
 /* lookup.c */
 int rf_lookup_init(void);
 void *rf_find_function(const char *name);
 
-/* shadow.c */
-extern unsigned long rf_shadow_offset, rf_shadow_floor;
-int rf_shadow_init(void);
-void rf_shadow_exit(void);
-bool rf_shadow_back(u8 *shadow, unsigned long size);
-void rf_shadow_refill(void);
-void rf_shadow_refresh(const u8 *shadow);
-void rf_shadow_each(void (*action)(const u8 *shadow, unsigned long address, void *data),
-		    void *data);
-
-static inline u8 *rf_shadow(unsigned long address)
-{
-	return (u8 *)((address >> 3) + rf_shadow_offset);
-}
-
-/* codes.c, edit.c, spill.c */
-int rf_rights_init(void);
-void rf_rights_exit(void);
-void rf_rights_tidy(void);
-void rf_rights_join(struct rf_domain *domain);
-u8 rf_code(unsigned int party, u8 mask);
-int rf_spill_init(void);
-void rf_spill_exit(void);
-unsigned long rf_spill_bytes(void);
-
-/* rights.c */
-void rf_rights_leave(struct rf_domain *domain);
-int rf_party_at(const struct rf_domain *domain, unsigned long address);
-bool rf_rights_grant(unsigned int party, unsigned long start, unsigned long size);
-void rf_rights_withdraw(unsigned int party, unsigned long start, unsigned long size);
-bool rf_rights_assign(unsigned int party, unsigned long start, unsigned long size);
-void rf_rights_revoke(unsigned long start, unsigned long size);
-unsigned long rf_rights_run(const struct rf_domain *domain, unsigned long start,
-			    unsigned long size);
-unsigned long rf_rights_reach(const struct rf_domain *domain, enum rf_access access,
-			      unsigned long start, unsigned long size);
-
 /* store.c */
+unsigned long rf_readable_run(struct rf_domain *domain, struct rf_frame *frame,
+			      unsigned long start, unsigned long size);
 unsigned long rf_writable_run(struct rf_domain *domain, struct rf_frame *frame,
 			      unsigned long start, unsigned long size);
 
@@ -232,6 +149,7 @@ void rf_drain_soon(struct rf_domain *domain);
 extern unsigned int rf_seal_filter[RF_SEAL_FILTER];
 bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_unseal_all(unsigned long start, unsigned long size);
+bool rf_lasts(struct rf_domain *domain, unsigned long address);
 bool rf_freeze_span(unsigned long start, unsigned long size);
 
 static inline bool rf_may_be_sealed(unsigned long start, unsigned long size)
@@ -263,7 +181,8 @@ void rf_callables_forget(struct rf_domain *domain);
 /* frame.c */
 void __noreturn rf_unwind(void);
 void rf_calls_wait(struct rf_domain *domain);
-struct rf_domain *rf_local_domain(unsigned long address);
+struct rf_frame *rf_frame_around(unsigned long address);
+bool rf_called_by_module(const struct rf_frame *frame);
 
 static inline struct rf_frame *rf_frame(void)
 {

@@ -121,7 +121,7 @@ void rf_restore(struct rf_class *class, unsigned long address)
 EXPORT_SYMBOL(rf_restore);
 
 /* Stacks are in vmalloc memory, and are the only part of it that is granted with no object. */
-static bool lasts(struct rf_domain *domain, unsigned long address)
+bool rf_lasts(struct rf_domain *domain, unsigned long address)
 {
 	struct rf_object *object;
 	struct rf_domain *holder;
@@ -183,7 +183,7 @@ static int try_seal(struct rf_class *class, unsigned long address)
 	if (rf_owned_run(class->domain, address, class->size) < class->size ||
 	    first_in(address, class->size) || is_lent(class->domain, address))
 		return -EPERM;
-	if (!lasts(class->domain, address) &&
+	if (!rf_lasts(class->domain, address) &&
 	    !(class->flags & RF_CLASS_STACK && rf_on_stack(address)))
 		return -ESTALE;
 	seal = kmalloc(sizeof(*seal), GFP_ATOMIC | __GFP_NOWARN);

@@ -65,7 +65,7 @@ static unsigned long entry_for(const unsigned long *page, unsigned int level)
 
 static unsigned long *new_page(void)
 {
-	gfp_t gfp = preemptible() && !rcu_preempt_depth() ? GFP_NOIO : __GFP_HIGH;
+	gfp_t gfp = rf_may_sleep() ? GFP_NOIO : __GFP_HIGH;
 	unsigned long page = __get_free_page(gfp | __GFP_NOWARN);
 
 	for (int i = 0; !page && i < RESERVE_PAGES; i++)

@@ -36,11 +36,30 @@ unsigned long rf_writable_run(struct rf_domain *domain, struct rf_frame *frame,
 
 		run = rf_rights_run(domain, at, left);
 		if (!run && frame)
-			run = loaned_run(frame, at, left);
+			run = loaned_run(frame, at, left) ?:
+			      rf_passed_run(frame, RF_MAY_WRITE, at, left);
 		if (!run)
 			run = rf_rights_reach(domain, RF_MAY_WRITE, at, left);
 		if (!run && rf_unseal_idle(domain, at, 1))
 			run = rf_rights_reach(domain, RF_MAY_WRITE, at, left);
+		done += run;
+	} while (run && done < size);
+	return done;
+}
+
+/* How many bytes from the start the domain may read, by right or by the loans of a frame. */
+unsigned long rf_readable_run(struct rf_domain *domain, struct rf_frame *frame,
+			      unsigned long start, unsigned long size)
+{
+	unsigned long done = 0, run;
+
+	do {
+		unsigned long at = start + done, left = size - done;
+
+		run = rf_rights_reach(domain, RF_MAY_READ, at, left);
+		if (!run && frame)
+			run = loaned_run(frame, at, left) ?:
+			      rf_passed_run(frame, RF_MAY_READ, at, left);
 		done += run;
 	} while (run && done < size);
 	return done;

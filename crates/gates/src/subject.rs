@@ -49,6 +49,11 @@ pub fn check_fit(
     }
 }
 
+/// The runtime's public functions have contracts, as the kernel's do.
+fn is_supervisors(name: &str, export: &Export) -> bool {
+    name.starts_with("ringfence_") && export.provider.rsplit('/').next() == Some("ringfence")
+}
+
 pub fn describe<'a>(
     module: &'a Module,
     exports: &FxHashMap<&str, Export>,
@@ -75,6 +80,7 @@ pub fn describe<'a>(
             // The runtime refuses the module if a peer turns out not to be confined.
             match exports.get(import) {
                 Some(export) if export.provider == "vmlinux" => subject.calls.push(import),
+                Some(export) if is_supervisors(import, export) => subject.calls.push(import),
                 None if import.starts_with("pv_ops+") => subject.calls.push(import),
                 _ => subject.peer_calls.push(import),
             }

@@ -60,6 +60,11 @@ impl Sources {
         Ok(sources)
     }
 
+    pub(crate) fn mentions(&self, text: &str) -> bool {
+        let has = |source: &Source| String::from_utf8_lossy(&source.data).contains(text);
+        self.0.values().any(has)
+    }
+
     /// Adds a file, or replaces one.
     pub fn insert(&mut self, path: impl Into<PathBuf>, data: impl Into<Vec<u8>>) {
         let source = Source {

@@ -8,6 +8,10 @@ REFUSAL=$3
 
 # Debug information names files relative to the folder, and not to this copy of it.
 export KCFLAGS="-g -ffile-prefix-map=$PWD=."
+if [ -d .ringfence ]; then
+	KCFLAGS+=" -I$PWD/.ringfence"
+	export KBUILD_EXTRA_SYMBOLS=$PWD/.ringfence/Module.symvers
+fi
 MAKEFLAGS=-j$(nproc)
 export MAKEFLAGS
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use ringfence_kmod::{MAX_FILE_SIZE, Module};
 
-use crate::{Kernel, Refused, Sources, kbuild};
+use crate::{Kernel, Refused, Runtime, Sources, kbuild};
 
 /// A module as it was found.
 pub(crate) struct Found {
@@ -59,7 +59,9 @@ impl Found {
         let module = Module::parse(&image).map_err(refuse)?;
         let name = canonical(module.info("name").unwrap_or_default());
         let depends = module.info("depends").unwrap_or_default();
-        let depends: Vec<_> = depends.split_terminator(',').map(canonical).collect();
+        let mut depends: Vec<_> = depends.split_terminator(',').map(canonical).collect();
+        // It is loaded before any confined module.
+        depends.retain(|name| name != Runtime::NAME);
         if let Some(bad) = depends.iter().chain([&name]).find(|name| !is_name(name)) {
             let why = format!("{bad:?} is not a module's name");
             return Err(Refused::because(path.display(), why));
@@ -126,8 +128,9 @@ impl Catalog {
         if !argument.is_dir() {
             return Ok(vec![Found::read(argument)?]);
         }
-        let built = Sources::read(argument)?.build(&argument.display().to_string(), kernel)?;
-        Found::built(&built)
+        let mut sources = Sources::read(argument)?;
+        Runtime::offer(&mut sources, kernel)?;
+        Found::built(&sources.build(&argument.display().to_string(), kernel)?)
     }
 
     /// `wanted` and all that they depend on, in an order in which they load.

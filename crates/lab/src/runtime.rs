@@ -23,6 +23,19 @@ pub struct Runtime {
 impl Runtime {
     pub(crate) const NAME: &str = "ringfence";
 
+    /// Gives sources that include the supervisor's header that, and the runtime's symbols.
+    pub fn offer(sources: &mut Sources, kernel: &Kernel) -> Result<()> {
+        const HEADER: &str = "ringfence_supervisor.h";
+        if sources.mentions(HEADER) {
+            let runtime = Runtime::open(kernel)?.module;
+            for name in [HEADER, "Module.symvers"] {
+                let data = fs::read(runtime.with_file_name(name))?;
+                sources.insert(Path::new(".ringfence").join(name), data);
+            }
+        }
+        Ok(())
+    }
+
     /// Builds it unless it is cached, from `$RINGFENCE_RUNTIME_DIR` if that is set.
     pub fn open(kernel: &Kernel) -> Result<Runtime> {
         let sources = match std::env::var_os("RINGFENCE_RUNTIME_DIR") {

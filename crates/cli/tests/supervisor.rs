@@ -1,0 +1,49 @@
+//! Confined modules that call the supervisor, in a guest.
+
+mod common;
+
+use common::{Run, run};
+use ringfence_events::State;
+
+const AGENT: [&str; 3] = [
+    "tests/supervisor/agent",
+    "--contracts",
+    "tests/supervisor/agent/contracts",
+];
+
+/// Every store that the script expects to be refused is, with a record, and no other.
+fn follow_the_rules(crowd: usize) -> Run {
+    let crowd = crowd.to_string();
+    let run = run(&[&AGENT[..], &["--", "tests/supervisor/rules.pl", &crowd]].concat());
+    run.expect_status(3);
+    assert_eq!(run.report.command_status, Some(0), "{}", *run);
+    let violations = run.report.violations.len();
+    assert_eq!(run.stdout, format!("{violations} stopped\n"));
+    assert_eq!(run.report.kernel_warnings, [""; 0]);
+    run
+}
+
+#[test]
+fn stores_follow_the_supervisors_rules() {
+    follow_the_rules(0);
+}
+
+/// The domains that are then put to the test come after the last tag.
+#[test]
+fn five_hundred_domains_live_together() {
+    let run = follow_the_rules(504);
+    let running = run
+        .report
+        .modules
+        .iter()
+        .filter(|m| m.state == Some(State::Running));
+    assert!(running.count() > 500);
+}
+
+#[test]
+fn a_slot_of_the_example_pool_is_writable_until_it_is_put_back() {
+    // The write before it fills the slot.
+    let run = run(&["examples/pool", "--param", "pool_user.stale=1"]);
+    run.expect_status(3).expect_stderr("pool_user.c:20");
+    assert_eq!(run.report.violations.len(), 1);
+}
