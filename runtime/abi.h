@@ -57,6 +57,8 @@
 
 /* The import is another module's, which must be confined too. */
 #define RF_IMPORT_PEER 1
+/* The module's profile denies it. */
+#define RF_IMPORT_DENIED 2
 
 #define RF_RANGE_PORT 0
 #define RF_RANGE_PHYSICAL 1

@@ -54,6 +54,17 @@ static const struct rf_import *find_import(struct rf_domain *domain, unsigned lo
 	return NULL;
 }
 
+/* Under RCU. */
+static bool is_denied(struct rf_domain *domain, unsigned long function)
+{
+	const struct rf_import *import;
+
+	if (likely(!domain->restricted))
+		return false;
+	import = find_import(domain, function);
+	return import && import->flags & RF_IMPORT_DENIED;
+}
+
 static bool has_gate_right(struct rf_domain *domain, unsigned long target)
 {
 	return rf_rights_reach(domain, RF_MAY_CALL, target, 1) ||
@@ -66,7 +77,7 @@ struct rf_route rf_resolve(struct rf_domain *domain, unsigned long target)
 	struct rf_slot *slot;
 
 	scoped_guard(rcu) {
-		if (rf_stub_owner(domain->kin, target, &slot))
+		if (rf_stub_owner(domain->kin, target, &slot) && !is_denied(domain, target))
 			return (struct rf_route){ slot->peer, (unsigned long)slot };
 		import = find_import(domain, target);
 		if (!import && has_gate_right(domain, target) &&
@@ -127,6 +138,8 @@ static const char *bind(struct rf_domain *domain, unsigned long function,
 	unsigned long gate, old;
 
 	guard(rcu)();
+	if (is_denied(domain, function))
+		return "is denied by its profile";
 	owner = rf_stub_owner(domain->kin, function, &slot);
 	if (!owner) {
 		for (const unsigned long *accepted = role->accepted; *accepted; accepted++)

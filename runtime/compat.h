@@ -42,6 +42,11 @@ static inline bool rf_in_constants(const struct module *mod, unsigned long at)
 	       within_module_mem_type(at, mod, MOD_INIT_RODATA);
 }
 
+static inline bool rf_is_ro_after_init(const struct module *mod, unsigned long at)
+{
+	return within_module_mem_type(at, mod, MOD_RO_AFTER_INIT);
+}
+
 #else
 
 /* A layout is code, then constants, then variables. */
@@ -62,6 +67,11 @@ static inline bool rf_in_constants(const struct module *mod, unsigned long at)
 {
 	return rf_after_code(&mod->core_layout, mod->core_layout.ro_size, at, 1) ||
 	       rf_after_code(&mod->init_layout, mod->init_layout.ro_size, at, 1);
+}
+
+static inline bool rf_is_ro_after_init(const struct module *mod, unsigned long at)
+{
+	return rf_after_code(&mod->core_layout, mod->core_layout.ro_after_init_size, at, 1);
 }
 
 #endif

@@ -40,6 +40,7 @@ static int find_dependencies(struct rf_domain *domain)
 		struct rf_domain *provider;
 		struct rf_slot *slot;
 
+		domain->restricted |= import->flags & RF_IMPORT_DENIED;
 		if (!(import->flags & RF_IMPORT_PEER))
 			continue;
 		provider = rf_stub_owner(rf_all_domains, import->address, &slot);
@@ -133,7 +134,8 @@ static void revoke_statics(struct rf_domain *domain, bool only_init)
 
 	for (const struct rf_span *span = desc->writable;
 	     span < desc->writable + desc->writable_count; span++) {
-		if (only_init != within_module_init(span->start, domain->mod))
+		if (only_init != (within_module_init(span->start, domain->mod) ||
+				  rf_is_ro_after_init(domain->mod, span->start)))
 			continue;
 		rf_unseal_all(span->start, span->size);
 		rf_rights_revoke(span->start, span->size);

@@ -34,6 +34,8 @@ struct rf_domain {
 	DECLARE_BITMAP(needs, RF_MAX_DOMAINS);
 	DECLARE_BITMAP(kin, RF_MAX_DOMAINS);
 	bool stopped;
+	/* Its profile denies some of its imports. */
+	bool restricted;
 	struct work_struct drain;
 	raw_spinlock_t lock;
 	/* Objects with hooks or with vmalloc memory, newest first. */

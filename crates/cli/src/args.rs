@@ -73,6 +73,9 @@ pub struct ContractChoice {
     /// A folder of your own .contract files, to use beside the tool's
     #[arg(long = "contracts", id = "contracts", value_name = "DIR")]
     pub folders: Vec<PathBuf>,
+    /// A module's profile, which lists the imports that it is denied
+    #[arg(long = "profile", id = "profile", value_name = "FILE")]
+    pub profiles: Vec<PathBuf>,
 }
 
 #[derive(Args)]
@@ -108,7 +111,7 @@ pub struct Run {
     #[arg(long, conflicts_with = "unconfined")]
     audit: bool,
     /// Load the modules as they are
-    #[arg(long)]
+    #[arg(long, conflicts_with = "profile")]
     unconfined: bool,
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
@@ -149,6 +152,7 @@ impl From<Run> for Options {
             devices: run.device,
             disk: run.disk,
             contracts: run.contracts.folders,
+            profiles: run.contracts.profiles,
             audit: run.audit,
             unconfined: run.unconfined,
             timeout: Duration::from_secs(run.timeout),

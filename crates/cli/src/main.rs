@@ -10,7 +10,7 @@ use anyhow::Result;
 use clap::Parser;
 use ringfence_confine::LocalContracts;
 use ringfence_events::Verdict;
-use ringfence_kmod::Target;
+use ringfence_kmod::{Module, Target};
 use ringfence_lab::{Kernel, Refused, Runtime, progress};
 
 use args::{Command, Input};
@@ -84,7 +84,15 @@ fn apply<T>(
 ) -> Result<T> {
     let stored = ringfence_lab::read_module(&input.file)?;
     let runtime = Runtime::open(&Kernel::open(&input.kernel.name)?)?;
-    let local = ringfence_lab::local_contracts(&input.contracts.folders, &runtime.target)?;
+    let mut local = ringfence_lab::local_contracts(&input.contracts.folders, &runtime.target)?;
+    // A file that is not a module is refused below.
+    if !input.contracts.profiles.is_empty()
+        && let Ok(module) = Module::parse(&stored)
+    {
+        let name = module.info("name").unwrap_or_default();
+        let added = local.add_profiles(&input.contracts.profiles, &[name]);
+        added.map_err(|error| Refused(error.to_string()))?;
+    }
     let result = operation(&stored, &runtime.target, &local);
     Ok(result.map_err(|error| Refused::because(input.file.display(), error))?)
 }

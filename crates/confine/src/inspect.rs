@@ -20,6 +20,8 @@ pub struct Inspection {
     pub unavailable: Vec<String>,
     /// The functions that it calls in other modules, which must be confined too.
     pub needs: Vec<String>,
+    /// The imports that its profile denies.
+    pub denied: Vec<String>,
     /// Why `confine` would refuse the module; empty if it would not.
     pub refusals: Vec<String>,
 }
@@ -36,7 +38,8 @@ pub fn inspect(
     target: &Target,
     local: &LocalContracts,
 ) -> Result<Inspection, Error> {
-    let (module, contracts) = (Module::parse(stored)?, local.with_built_in()?);
+    let module = Module::parse(stored)?;
+    let contracts = local.for_module(&module, target)?;
     let symbols = || module.symbols.iter();
     let undefined = symbols().filter(|symbol| symbol.place == Place::Undefined);
     let mut found = Inspection {
@@ -48,6 +51,7 @@ pub fn inspect(
         census: None,
         unavailable: Vec::new(),
         needs: Vec::new(),
+        denied: Vec::new(),
         refusals: Vec::new(),
     };
     let btf = Btf::parse(&target.btf)?;
@@ -57,7 +61,10 @@ pub fn inspect(
         crate::link(rewritten, target, btf, &contracts)
     });
     match confined {
-        Ok(confined) => (found.unavailable, found.needs) = (confined.unavailable, confined.needs),
+        Ok(confined) => {
+            (found.unavailable, found.needs) = (confined.unavailable, confined.needs);
+            found.denied = sorted(confined.denied.iter().map(String::as_str));
+        }
         Err(Error::Link(ringfence_gates::Error::Policy(reasons))) => {
             found.refusals = reasons.iter().map(ToString::to_string).collect();
         }
@@ -132,6 +139,7 @@ impl fmt::Display for Inspection {
         for feature in &self.unavailable {
             writeln!(out, "not available while confined: {feature}")?;
         }
+        write_names(out, "denied by its profile", &self.denied)?;
         write_names(out, "needs from confined modules", &self.needs)?;
         if self.refusals.is_empty() && !self.needs.is_empty() {
             return writeln!(

@@ -26,6 +26,8 @@ pub enum Error {
     #[error(transparent)]
     Contracts(#[from] ringfence_policy::Error),
     #[error(transparent)]
+    Profile(#[from] ringfence_policy::ProfileError),
+    #[error(transparent)]
     Rewrite(#[from] ringfence_rewrite::Error),
     #[error(transparent)]
     Link(#[from] ringfence_gates::Error),
@@ -43,6 +45,8 @@ pub struct Confined {
     pub unavailable: Vec<String>,
     /// The functions that it calls in other modules, which must be confined too.
     pub needs: Vec<String>,
+    /// The imports that its profile denies.
+    pub denied: Vec<String>,
 }
 
 fn check_release(module: &Module, target: &Target) -> Result<(), Error> {
@@ -101,14 +105,16 @@ fn link(
         layout: rewritten.layout,
         unavailable: linked.unavailable,
         needs: linked.needs,
+        denied: linked.denied,
     })
 }
 
 /// Rewrites a module as it is stored, gives it gates, and verifies the result.
 pub fn confine(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<Confined, Error> {
-    let contracts = local.with_built_in()?;
+    let module = Module::parse(stored)?;
+    let contracts = local.for_module(&module, target)?;
     let btf = Btf::parse(&target.btf)?;
-    let rewritten = rewrite(&Module::parse(stored)?, target, &btf, &contracts)?;
+    let rewritten = rewrite(&module, target, &btf, &contracts)?;
     link(rewritten, target, btf, &contracts)
 }
 
@@ -117,7 +123,8 @@ pub fn verify(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<
     let image = unpack(stored)?;
     let btf = Btf::parse(&target.btf)?;
     let checked = verify_checks(&image, target, Dialect::of(&btf)?)?;
-    let again = ringfence_gates::link(&checked, target, btf, &local.with_built_in()?)?;
+    let contracts = local.for_module(&checked, target)?;
+    let again = ringfence_gates::link(&checked, target, btf, &contracts)?;
     match again.module.to_bytes() == *image {
         true => Ok(()),
         false => Err(Error::Gates),

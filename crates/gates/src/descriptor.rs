@@ -152,6 +152,8 @@ impl Linker<'_> {
             }
             if call.callee == Callee::Peer {
                 self.data.word(at + rf_import::FLAGS, abi::RF_IMPORT_PEER);
+            } else if self.policy.denied.contains(&call.name) {
+                self.data.word(at + rf_import::FLAGS, abi::RF_IMPORT_DENIED);
             }
             self.data
                 .pointer(at + rf_import::GATE, Address::Gate(self.call_gates[number]));

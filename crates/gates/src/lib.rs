@@ -47,6 +47,8 @@ pub struct Linked {
     pub unavailable: Vec<String>,
     /// The functions that it calls in other modules.
     pub needs: Vec<String>,
+    /// The imports that its profile denies.
+    pub denied: Vec<String>,
 }
 
 /// Compiles the contracts that a checked module needs, and appends them to it.
@@ -75,10 +77,13 @@ pub fn link(
     }
     let policy = ringfence_policy::compile(contracts, &btf, &subject).map_err(Error::Policy)?;
     let output = linker::Linker::new(checked, &btf, &policy, &entries, kernel).run(&exports)?;
+    let needs = subject.peer_calls.iter().map(|&name| name.to_string());
+    let needs = needs.filter(|name| !policy.denied.contains(name));
     Ok(Linked {
         module: append::append(checked, output, &exports, dialect)?,
-        unavailable: policy.unavailable,
-        needs: subject.peer_calls.iter().map(|&name| name.into()).collect(),
+        unavailable: policy.unavailable.clone(),
+        needs: needs.collect(),
+        denied: policy.denied.clone(),
     })
 }
 

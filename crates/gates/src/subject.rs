@@ -88,6 +88,8 @@ pub fn describe<'a>(
             exported.extend(number.parse::<usize>());
         } else if exports.get(name).is_some_and(|e| e.provider == "vmlinux") {
             subject.references.push(name);
+        } else if !name.starts_with("__rf_") {
+            subject.peer_references.push(name);
         }
     }
 

@@ -16,6 +16,7 @@ pub struct Options {
     pub disk: Option<Size>,
     /// Folders of further contracts.
     pub contracts: Vec<PathBuf>,
+    pub profiles: Vec<PathBuf>,
     pub audit: bool,
     pub unconfined: bool,
     pub timeout: Duration,
@@ -45,6 +46,7 @@ impl Default for Options {
             devices: Vec::new(),
             disk: None,
             contracts: Vec::new(),
+            profiles: Vec::new(),
             audit: false,
             unconfined: false,
             timeout: Self::TIMEOUT,

@@ -40,7 +40,9 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
     let mut runtime = None;
     if !options.unconfined && !under_test.is_empty() {
         let Runtime { module, target } = Runtime::open(kernel)?;
-        let local = crate::local_contracts(&options.contracts, &target)?;
+        let mut local = crate::local_contracts(&options.contracts, &target)?;
+        let names: Vec<_> = under_test.iter().map(|module| &*module.name).collect();
+        (local.add_profiles(&options.profiles, &names)).map_err(|e| Refused(e.to_string()))?;
         runtime = Some(Found::read(&module)?);
         for module in &under_test {
             let output = ringfence_confine::confine(&module.image, &target, &local)

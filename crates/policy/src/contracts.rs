@@ -1,6 +1,6 @@
 //! A set of contract files, indexed by what they declare.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::syntax::{self, Crossing, Item};
 use crate::{Error, Position};
@@ -22,6 +22,7 @@ pub(crate) enum Space {
 pub struct Contracts<'a> {
     pub(crate) items: Vec<(Position<'a>, Item<'a>)>,
     index: FxHashMap<(Space, &'a str), usize>,
+    pub(crate) denied: FxHashSet<&'a str>,
 }
 
 impl<'a> Contracts<'a> {
@@ -63,12 +64,21 @@ impl<'a> Contracts<'a> {
                 }
             }
         }
-        Ok(Contracts { items, index })
+        Ok(Contracts {
+            items,
+            index,
+            denied: FxHashSet::default(),
+        })
     }
 
     pub(crate) fn find(&self, space: Space, name: &str) -> Option<&(Position<'a>, Item<'a>)> {
         let index: &FxHashMap<(Space, &str), usize> = &self.index;
         index.get(&(space, name)).map(|&number| &self.items[number])
+    }
+
+    /// Holds the module to a profile.
+    pub fn apply(&mut self, profile: &'a crate::Profile) {
+        self.denied.extend(profile.denied());
     }
 
     /// Whether a call to an import never comes back.

@@ -13,6 +13,8 @@ pub struct Policy {
     pub peers: Vec<usize>,
     /// The procedure of a function that has no role.
     pub unbound: usize,
+    /// The calls that its profile denies.
+    pub denied: Vec<String>,
     /// Features that the module has and that its gates switch off.
     pub unavailable: Vec<String>,
 }

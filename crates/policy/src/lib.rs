@@ -6,11 +6,13 @@
 mod compile;
 mod contracts;
 pub mod ir;
+mod profile;
 mod syntax;
 
 pub use compile::{Function, Subject, compile};
 pub use contracts::Contracts;
 pub use ir::Policy;
+pub use profile::{Profile, ProfileError};
 
 /// A place in a contract file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Chooses the contracts that one module needs, and compiles them.
 
 mod crossing;
+mod denied;
 mod expression;
 mod format;
 mod primitive;
@@ -25,6 +26,8 @@ pub struct Subject<'a> {
     pub peer_calls: Vec<&'a str>,
     /// Its other imports: variables, and functions whose address it takes.
     pub references: Vec<&'a str>,
+    /// The same, from other modules.
+    pub peer_references: Vec<&'a str>,
     pub functions: Vec<Function<'a>>,
     pub sections: Vec<&'a str>,
 }
@@ -71,6 +74,18 @@ pub fn compile<'a>(
     let mut errors = Vec::new();
     // The module has the roles of each subsystem that it calls.
     let mut files = FxHashSet::default();
+    // First, so that no contract takes a denied import for one that the module has.
+    for name in [
+        &subject.calls,
+        &subject.peer_calls,
+        &subject.references,
+        &subject.peer_references,
+    ]
+    .into_iter()
+    .flatten()
+    {
+        compiler.denies(name);
+    }
     for name in &subject.calls {
         errors.extend(compiler.import(name, &mut files).err());
     }
@@ -114,13 +129,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn import(&mut self, name: &str, files: &mut FxHashSet<&'a str>) -> Result<(), Error> {
-        let (mut declared, mut callee) = (name.to_string(), Callee::Kernel(name.into()));
-        if let Some(offset) = name.strip_prefix("pv_ops+").and_then(|n| n.parse().ok()) {
-            let table = self.btf.find("paravirt_patch_template").unwrap_or_default();
-            let field = self.btf.field_at(table, offset).filter(|_| offset % 8 == 0);
-            declared = format!("pv_ops.{}", field.unwrap_or_default());
-            callee = Callee::Slot("pv_ops".into(), offset);
+        if self.denies(name) {
+            return Ok(());
         }
+        let (declared, mut callee) = self.declared_name(name);
         let (at, crossing) = match self.contracts.find(Space::Import, &declared) {
             Some((at, Item::Call(crossing))) => match self.form(crossing) {
                 Some(form) => (*at, form),
@@ -162,6 +174,9 @@ impl<'a> Compiler<'a> {
     }
 
     fn peer_call(&mut self, name: &str) {
+        if self.denies(name) {
+            return;
+        }
         let mut push = |name: &str, callee, procedure| {
             let calls = &mut self.policy.calls;
             if calls.iter().all(|known| known.name != name) {

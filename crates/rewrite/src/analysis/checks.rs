@@ -171,7 +171,13 @@ impl Planner<'_> {
     fn store(&mut self, id: NodeId, store: Store, frame: &Frame) -> Result<(), Cause> {
         let node = &self.program.nodes[id];
         let counts = &mut self.plan.stores;
-        let count = match (store.kind, frame.position_of(node)) {
+        // One that names a return address or a saved register from the frame pointer is checked,
+        // and so is stopped if it is ever reached.
+        let position = frame.position_of(node).filter(|&position| {
+            node.insn.memory_base() != Register::RBP
+                || !(i64::from(frame.floor)..8).contains(&position)
+        });
+        let count = match (store.kind, position) {
             (StoreKind::Plain, Some(position)) => {
                 counts.frame += 1;
                 return (is_in_frame(node, frame, position, store.size).then_some(()))
