@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 CARGO := env cargo
 SCRIPTS = $(shell find . -name target -prune -o -name '*.sh' -print) $(wildcard scripts/*) .ci/run
 
-.PHONY: build setup demo test drivers lint bench
+.PHONY: build setup demo test drivers reads lint bench
 
 build: setup
 	$(CARGO) build --release --locked
@@ -23,6 +23,9 @@ test: setup
 drivers: build
 	scripts/drivers $(TARGET)/release/ringfence >$(TARGET)/drivers.md
 	mv $(TARGET)/drivers.md docs/drivers.md
+
+reads: setup
+	$(CARGO) test --release --locked -p ringfence --test reads -- --include-ignored
 
 lint: setup
 	$(CARGO) fmt --all --check

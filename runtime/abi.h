@@ -64,6 +64,9 @@
 #define RF_RANGE_PHYSICAL 1
 #define RF_RANGE_PERCPU 2
 #define RF_RANGE_IRQ 3
+/* What a module whose loads are checked may read: per-CPU offsets, and offsets in `current`. */
+#define RF_RANGE_SEEN_PERCPU 8
+#define RF_RANGE_SEEN_TASK 9
 
 struct rf_class;
 struct rf_domain;
@@ -139,6 +142,8 @@ struct rf_class {
 	rf_hook_t drain;
 	rf_hook_t called;
 	rf_hook_t undo;
+	/* Gives the end of the readable range, reached from the object, that an address lies in. */
+	rf_hook_t finds;
 	/* The runtime fills in the rest. */
 	struct rf_domain *domain;
 	unsigned long *cache;
@@ -205,6 +210,10 @@ struct rf_module {
 	unsigned long tag_count;
 	const struct rf_origin *origins;
 	unsigned long origin_count;
+	/* A byte for each check, which sets it; empty unless coverage was asked for. */
+	struct rf_span coverage;
+	/* Whether its loads are checked. */
+	unsigned long reads;
 	/* Offsets in structs that the kernel's headers keep private. */
 	unsigned long slab_cache;
 	unsigned long cache_name;

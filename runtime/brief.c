@@ -165,6 +165,9 @@ int rf_brief_join(struct rf_class *class)
 	/* A slot's rights are written as codes, and there may be none to spare. */
 	if ((u8)class->word != RF_NO_TAG && (class->pattern || !class->pattern_size))
 		class->brief_limit = U16_MAX + 1;
+	/* Views end only with a record in the general table. */
+	if (class->domain->desc->reads)
+		class->brief_limit = 0;
 	if (library && library->party == class->party && library->brief &&
 	    library->pattern_origin == class->pattern_origin &&
 	    library->pattern_size == class->pattern_size) {

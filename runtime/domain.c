@@ -191,6 +191,7 @@ static void tear_down(struct rf_domain *domain)
 	revoke_statics(domain, false);
 	rf_objects_forget(domain);
 	rf_ranges_forget(domain);
+	rf_views_forget(domain);
 	rf_tree_leave(domain);
 	if (domain->desc->counts)
 		rf_proc_retire(domain);

@@ -24,6 +24,13 @@ void rf_store_user_string(struct rf_domain *domain, unsigned long address, unsig
 			  unsigned long count);
 void rf_store_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit);
 void rf_store_percpu(struct rf_domain *domain, unsigned long address, unsigned long size);
+void rf_load_plain(struct rf_domain *domain, unsigned long address, unsigned long size);
+void rf_load_string(struct rf_domain *domain, unsigned long address, unsigned long size,
+		    unsigned long count);
+void rf_load_user_string(struct rf_domain *domain, unsigned long address, unsigned long size,
+			 unsigned long count);
+void rf_load_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit);
+void rf_load_percpu(struct rf_domain *domain, unsigned long address, unsigned long size);
 void rf_port(struct rf_domain *domain, unsigned long port, unsigned long size);
 void rf_frame_fault(struct rf_domain *domain, u8 *shadow);
 void __noreturn rf_trap(struct rf_domain *domain);
@@ -55,6 +62,15 @@ void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size)
 void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_unloan(struct rf_domain *domain, unsigned long start);
+
+void rf_read(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_read_text(struct rf_domain *domain, const char *text, unsigned long limit);
+void rf_see(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_see_text(struct rf_domain *domain, const char *text);
+void rf_see_always(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_see_with(struct rf_class *class, unsigned long handle, unsigned long start,
+		 unsigned long size);
+void rf_unsee(struct rf_domain *domain);
 
 void rf_give(struct rf_class *class, unsigned long address, unsigned long start,
 	     unsigned long size);

@@ -280,6 +280,8 @@ static __always_inline long take_away(struct rf_class *class, unsigned long addr
 	__hlist_bl_del(&object->link);
 	uncache(class, address);
 	count_displaced(object, -1);
+	if (unlikely(READ_ONCE(rf_view_count)))
+		rf_views_end(class, address);
 	if (unlikely(object->cached || object->list.next))
 		detach_rare(object);
 	if (unlikely(class->flags & RF_CLASS_JOINT)) {

@@ -21,7 +21,24 @@ static bool is_constant(struct rf_domain *domain, const char *fmt)
 	return false;
 }
 
-/* Every argument is one word. True if one of them is a nested format. */
+/* What a va_list is on x86-64. */
+struct argument_list {
+	unsigned int used, vectors_used;
+	unsigned long rest, registers;
+};
+
+/* Every argument is one word. A module can make a list that takes them from anywhere. */
+static unsigned long next_argument(struct rf_domain *domain, va_list args)
+{
+	const struct argument_list *list = (void *)args;
+
+	if (domain->desc->reads)
+		rf_load_plain(domain, list->used < 6 * sizeof(long) ? list->registers + list->used :
+			      list->rest, sizeof(long));
+	return va_arg(args, unsigned long);
+}
+
+/* True if one of them is a nested format. */
 static bool check(const char *fmt, va_list args, int depth)
 {
 	struct rf_domain *domain = rf_frame_domain(rf_frame());
@@ -34,13 +51,17 @@ static bool check(const char *fmt, va_list args, int depth)
 	}
 	for (; at; at = *at ? strchr(at + 1, '%') : NULL) {
 		const struct va_format *argument;
+		const char *spec = at;
+		int star = 0;
 
 		for (at++; *at && strchr("-+ #0123456789.*hlLzt", *at); at++)
 			if (*at == '*')
-				va_arg(args, long);
+				star = next_argument(domain, args);
 		if (*at == '%')
 			continue;
-		argument = va_arg(args, const struct va_format *);
+		argument = (void *)next_argument(domain, args);
+		if (domain->desc->reads)
+			rf_read_conversion(domain, spec, at, star, argument);
 		if (*at != 'p')
 			continue;
 		if (at[1] == 'f' || at[1] == 'O' || at[1] == 'A') {
@@ -49,6 +70,10 @@ static bool check(const char *fmt, va_list args, int depth)
 		} else if (at[1] == 'V' && argument) {
 			va_list inner;
 
+			if (domain->desc->reads) {
+				rf_read_text(domain, argument->fmt, ULONG_MAX);
+				rf_read(domain, (unsigned long)argument->va, sizeof(inner));
+			}
 			va_copy(inner, *argument->va);
 			check(argument->fmt, inner, depth + 1);
 			va_end(inner);

@@ -72,7 +72,14 @@ static void print_domain(struct seq_buf *out, const struct rf_domain *domain, co
 	in = print_counts(out, desc, desc->import_count, desc->slot_count);
 	seq_buf_puts(out, "},\"imports\":{");
 	calls_out = print_counts(out, desc, 0, desc->import_count);
-	seq_buf_printf(out, "},\"calls_in\":%lu,\"calls_out\":%lu}\n", in, calls_out);
+	seq_buf_printf(out, "},\"calls_in\":%lu,\"calls_out\":%lu", in, calls_out);
+	if (desc->coverage.size) {
+		seq_buf_puts(out, ",\"reached\":\"");
+		for (unsigned long i = 0; i < desc->coverage.size; i++)
+			seq_buf_putc(out, ((u8 *)desc->coverage.start)[i] ? '1' : '0');
+		seq_buf_putc(out, '"');
+	}
+	seq_buf_puts(out, "}\n");
 }
 
 void rf_proc_retire(struct rf_domain *domain)

@@ -66,7 +66,7 @@ struct rf_object {
 
 typedef bool (*rf_match_t)(const struct rf_object *object, void *data);
 
-enum rf_kind { RF_STORE, RF_CALL, RF_CONTRACT, RF_PORT, RF_TRAP, RF_STATE };
+enum rf_kind { RF_STORE, RF_CALL, RF_CONTRACT, RF_PORT, RF_TRAP, RF_STATE, RF_LOAD };
 
 /* Whose memory an address is. */
 struct rf_owner {
@@ -88,6 +88,17 @@ static inline bool rf_may_sleep(void)
 	return preemptible() && !rcu_preempt_depth();
 }
 
+static inline bool rf_in_lower_half(unsigned long address, unsigned long size)
+{
+	return rf_within(address, size, 0, LONG_MAX);
+}
+
+/* A bit offset in a register is signed, as wide as the operand, and reaches beyond it. */
+static inline unsigned long rf_bit_address(unsigned long address, unsigned long size, long bit)
+{
+	return address + (sign_extend64(bit, size * 8 - 1) >> 3 & -size);
+}
+
 /* lookup.c */
 int rf_lookup_init(void);
 void *rf_find_function(const char *name);
@@ -104,6 +115,17 @@ static inline unsigned long rf_owned_run(struct rf_domain *domain, unsigned long
 {
 	return rf_rights_reach(domain, RF_MAY_KEEP, start, size);
 }
+
+/* load.c */
+void rf_read_conversion(struct rf_domain *domain, const char *spec, const char *letter, int star,
+			const void *argument);
+
+/* view.c */
+extern unsigned long rf_view_count;
+unsigned long rf_viewed_run(const struct rf_domain *domain, unsigned long start);
+unsigned long rf_found_run(const struct rf_domain *domain, unsigned long start);
+void rf_views_end(const struct rf_class *class, unsigned long handle);
+void rf_views_forget(const struct rf_domain *domain);
 
 /* object.c */
 int rf_objects_init(void);
@@ -152,6 +174,7 @@ extern unsigned int rf_seal_filter[RF_SEAL_FILTER];
 bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_unseal_all(unsigned long start, unsigned long size);
 bool rf_lasts(struct rf_domain *domain, unsigned long address);
+unsigned long rf_sealed_run(const struct rf_domain *domain, unsigned long start);
 bool rf_freeze_span(unsigned long start, unsigned long size);
 
 static inline bool rf_may_be_sealed(unsigned long start, unsigned long size)

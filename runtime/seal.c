@@ -99,6 +99,18 @@ bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long
 	return true;
 }
 
+/* How many bytes from the start lie in an object that was sealed in its own or its kin's memory. */
+unsigned long rf_sealed_run(const struct rf_domain *domain, unsigned long start)
+{
+	struct seal *seal;
+
+	guard(seals)();
+	seal = first_in(start, 1);
+	if (!seal || !rf_is_kin(domain, seal->class->domain))
+		return 0;
+	return seal->span.start + seal->span.size - start;
+}
+
 void rf_unseal_all(unsigned long start, unsigned long size)
 {
 	struct seal *seal;

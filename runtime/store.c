@@ -132,7 +132,7 @@ EXPORT_SYMBOL(rf_store_string);
 void rf_store_user_string(struct rf_domain *domain, unsigned long address, unsigned long size,
 			  unsigned long count)
 {
-	if (!rf_within(address, size_mul(size, count), 0, LONG_MAX))
+	if (!rf_in_lower_half(address, size_mul(size, count)))
 		rf_store_string(domain, address, size, count);
 }
 EXPORT_SYMBOL(rf_store_user_string);
@@ -143,12 +143,9 @@ void rf_store_user(struct rf_domain *domain, unsigned long address, unsigned lon
 }
 EXPORT_SYMBOL(rf_store_user);
 
-/* A bit offset in a register is signed, as wide as the operand, and reaches beyond it. */
 void rf_store_bit(struct rf_domain *domain, unsigned long address, unsigned long size, long bit)
 {
-	long offset = sign_extend64(bit, size * 8 - 1) >> 3;
-
-	check(domain, RF_STORE, address + (offset & -size), size);
+	check(domain, RF_STORE, rf_bit_address(address, size, bit), size);
 }
 EXPORT_SYMBOL(rf_store_bit);
 

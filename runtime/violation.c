@@ -30,6 +30,7 @@ struct record {
 static const char *const kinds[] = {
 	[RF_STORE] = "store", [RF_CALL] = "call", [RF_CONTRACT] = "contract",
 	[RF_PORT] = "port",   [RF_TRAP] = "trap", [RF_STATE] = "state",
+	[RF_LOAD] = "load",
 };
 
 bool rf_audit __ro_after_init;
@@ -92,7 +93,8 @@ static bool is_repeat(const struct record *new)
 	for (struct record *old = records; old < new; old++) {
 		if (old->site == new->site && old->kind == new->kind &&
 		    !strcmp(old->module, new->module) && !strcmp(old->function, new->function) &&
-		    (new->kind == RF_STORE || !strcmp(old->detail, new->detail))) {
+		    (new->kind == RF_STORE || new->kind == RF_LOAD ||
+		     !strcmp(old->detail, new->detail))) {
 			old->repeats++;
 			return true;
 		}
@@ -116,7 +118,7 @@ static __printf(5, 0) void append(struct rf_domain *domain, enum rf_kind kind,
 	vsnprintf(record->detail, sizeof(record->detail), fmt, args);
 	locate(record, domain->desc);
 	/* Gates check small writes with the helpers that the module's own stores use. */
-	if (kind == RF_STORE && record->gate[0])
+	if ((kind == RF_STORE || kind == RF_LOAD) && record->gate[0])
 		record->kind = RF_CONTRACT;
 	if (record->allowed && is_repeat(record))
 		return;

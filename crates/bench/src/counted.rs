@@ -168,6 +168,7 @@ mod tests {
     fn a_store_is_charged_its_share_of_both_paths_and_of_the_helpers() {
         let range = |start, end, class| Range { start, end, class };
         let layout = Layout {
+            sites: Vec::new(),
             ranges: vec![
                 range(0, 2, Class::FastPath),
                 range(2, 3, Class::Original),

@@ -87,6 +87,9 @@ pub struct Input {
     pub kernel: KernelChoice,
     #[command(flatten)]
     pub contracts: ContractChoice,
+    /// With checks on loads too
+    #[arg(long)]
+    pub reads: bool,
 }
 
 #[derive(Args)]
@@ -110,6 +113,12 @@ pub struct Run {
     /// Record violations, and let them happen
     #[arg(long, conflicts_with = "unconfined")]
     audit: bool,
+    /// Check loads too
+    #[arg(long, conflicts_with = "unconfined")]
+    reads: bool,
+    /// Report which check sites the run reached
+    #[arg(long, conflicts_with = "unconfined")]
+    coverage: bool,
     /// Load the modules as they are
     #[arg(long, conflicts_with = "profile")]
     unconfined: bool,
@@ -153,6 +162,10 @@ impl From<Run> for Options {
             disk: run.disk,
             contracts: run.contracts.folders,
             profiles: run.contracts.profiles,
+            checks: ringfence_confine::Options {
+                reads: run.reads,
+                coverage: run.coverage,
+            },
             audit: run.audit,
             unconfined: run.unconfined,
             timeout: Duration::from_secs(run.timeout),

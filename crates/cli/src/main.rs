@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use ringfence_confine::LocalContracts;
+use ringfence_confine::{LocalContracts, Options};
 use ringfence_events::Verdict;
 use ringfence_kmod::{Module, Target};
 use ringfence_lab::{Kernel, Refused, Runtime, progress};
@@ -80,7 +80,7 @@ fn execute(command: Command) -> Result<Verdict> {
 /// Runs one of the operations on a module file. Any error of theirs is a refusal.
 fn apply<T>(
     input: &Input,
-    operation: fn(&[u8], &Target, &LocalContracts) -> Result<T, ringfence_confine::Error>,
+    operation: fn(&[u8], &Target, &LocalContracts, Options) -> Result<T, ringfence_confine::Error>,
 ) -> Result<T> {
     let stored = ringfence_lab::read_module(&input.file)?;
     let runtime = Runtime::open(&Kernel::open(&input.kernel.name)?)?;
@@ -93,7 +93,11 @@ fn apply<T>(
         let added = local.add_profiles(&input.contracts.profiles, &[name]);
         added.map_err(|error| Refused(error.to_string()))?;
     }
-    let result = operation(&stored, &runtime.target, &local);
+    let options = Options {
+        reads: input.reads,
+        ..Options::default()
+    };
+    let result = operation(&stored, &runtime.target, &local, options);
     Ok(result.map_err(|error| Refused::because(input.file.display(), error))?)
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use ringfence_kmod::{Module, Place, Target, btf::Btf};
 use serde::Serialize;
 
-use crate::{Census, Error, LocalContracts};
+use crate::{Census, Error, LocalContracts, Options};
 
 #[derive(Debug, Serialize)]
 pub struct Inspection {
@@ -37,6 +37,7 @@ pub fn inspect(
     stored: &[u8],
     target: &Target,
     local: &LocalContracts,
+    options: Options,
 ) -> Result<Inspection, Error> {
     let module = Module::parse(stored)?;
     let contracts = local.for_module(&module, target)?;
@@ -55,11 +56,12 @@ pub fn inspect(
         refusals: Vec::new(),
     };
     let btf = Btf::parse(&target.btf)?;
-    let confined = crate::rewrite(&module, target, &btf, &contracts).and_then(|rewritten| {
-        found.census = Some(rewritten.census.clone());
-        found.entries = sorted(ringfence_gates::entry_names(&rewritten.module)?.into_iter());
-        crate::link(rewritten, target, btf, &contracts)
-    });
+    let confined =
+        crate::rewrite(&module, target, &btf, &contracts, options).and_then(|rewritten| {
+            found.census = Some(rewritten.census.clone());
+            found.entries = sorted(ringfence_gates::entry_names(&rewritten.module)?.into_iter());
+            crate::link(rewritten, target, btf, &contracts)
+        });
     match confined {
         Ok(confined) => {
             (found.unavailable, found.needs) = (confined.unavailable, confined.needs);
@@ -74,8 +76,13 @@ pub fn inspect(
 }
 
 /// The text of a contract file for the imports that have none.
-pub fn draft(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<String, Error> {
-    let reasons = match crate::confine(stored, target, local) {
+pub fn draft(
+    stored: &[u8],
+    target: &Target,
+    local: &LocalContracts,
+    options: Options,
+) -> Result<String, Error> {
+    let reasons = match crate::confine(stored, target, local, options) {
         Err(Error::Link(ringfence_gates::Error::Policy(reasons))) => reasons,
         other => other.map(|_| Vec::new())?,
     };
@@ -115,17 +122,16 @@ impl fmt::Display for Inspection {
         write_names(out, "entries", &self.entries)?;
         if let Some(census) = &self.census {
             let stores = &census.stores;
-            let inline = stores.checked + stores.merged;
-            let by_helper = stores.wide + stores.user + stores.string + stores.bit + stores.per_cpu;
             writeln!(out, "executes:")?;
             for (count, what) in [
                 (census.functions, "functions"),
                 (census.instructions, "instructions"),
-                (inline + by_helper, "stores that are checked"),
+                (stores.guarded(), "stores that are checked"),
                 (
                     stores.frame + stores.preempt_count,
                     "stores that are provably safe",
                 ),
+                (census.loads.guarded(), "loads that are checked"),
                 (census.import_calls, "calls to imports"),
                 (census.indirect_calls, "indirect calls"),
                 (census.jump_tables, "jump tables"),

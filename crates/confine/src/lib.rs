@@ -10,7 +10,7 @@ use ringfence_rewrite::Rewritten;
 
 pub use inspect::{Inspection, draft, inspect};
 pub use local::LocalContracts;
-pub use ringfence_rewrite::{Census, Check, Class, Layout, Range};
+pub use ringfence_rewrite::{Census, Check, Class, Layout, Options, Range};
 
 /// Why a file is refused.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +35,8 @@ pub enum Error {
     Verify(#[from] ringfence_verify::Error),
     #[error("its gates or their tables are not the ones that its contracts call for")]
     Gates,
+    #[error("it was confined without --reads")]
+    Reads,
 }
 
 pub struct Confined {
@@ -66,6 +68,7 @@ fn rewrite(
     target: &Target,
     btf: &Btf,
     contracts: &Contracts,
+    options: Options,
 ) -> Result<Rewritten, Error> {
     if ringfence_gates::is_linked(module) {
         return Err(Error::AlreadyConfined);
@@ -75,6 +78,7 @@ fn rewrite(
     Ok(ringfence_rewrite::rewrite(
         module,
         Dialect::of(btf)?,
+        options,
         &never_returns,
     )?)
 }
@@ -110,19 +114,32 @@ fn link(
 }
 
 /// Rewrites a module as it is stored, gives it gates, and verifies the result.
-pub fn confine(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<Confined, Error> {
+pub fn confine(
+    stored: &[u8],
+    target: &Target,
+    local: &LocalContracts,
+    options: Options,
+) -> Result<Confined, Error> {
     let module = Module::parse(stored)?;
     let contracts = local.for_module(&module, target)?;
     let btf = Btf::parse(&target.btf)?;
-    let rewritten = rewrite(&module, target, &btf, &contracts)?;
+    let rewritten = rewrite(&module, target, &btf, &contracts, options)?;
     link(rewritten, target, btf, &contracts)
 }
 
-/// Decides from a file's bytes alone that it is confined.
-pub fn verify(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<(), Error> {
+/// Decides from a file's bytes alone that it is confined, and at least as `options` asks.
+pub fn verify(
+    stored: &[u8],
+    target: &Target,
+    local: &LocalContracts,
+    options: Options,
+) -> Result<(), Error> {
     let image = unpack(stored)?;
     let btf = Btf::parse(&target.btf)?;
     let checked = verify_checks(&image, target, Dialect::of(&btf)?)?;
+    if options.reads && !ringfence_verify::checks_loads(&checked) {
+        return Err(Error::Reads);
+    }
     let contracts = local.for_module(&checked, target)?;
     let again = ringfence_gates::link(&checked, target, btf, &contracts)?;
     match again.module.to_bytes() == *image {

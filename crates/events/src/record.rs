@@ -26,6 +26,9 @@ pub struct Load {
     pub entries: BTreeMap<String, u64>,
     #[serde(default)]
     pub imports: BTreeMap<String, u64>,
+    /// For each check, `1` if it was reached and `0` if not; empty without coverage.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reached: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -40,6 +43,7 @@ pub enum State {
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Store,
+    Load,
     Call,
     Contract,
     Port,

@@ -1,13 +1,13 @@
 //! Everything that is known about one run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ringfence_kmod::Module;
 use ringfence_kmod::btf::Btf;
 use serde::{Deserialize, Serialize};
 
 use crate::source::SourceMap;
-use crate::{Action, Load, Record, State, Violation};
+use crate::{Action, Coverage, Load, Record, Site, State, Violation};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Report {
@@ -51,6 +51,11 @@ pub struct ModuleReport {
     pub imports: BTreeMap<String, u64>,
     /// Features that are switched off while it is confined.
     pub unavailable: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage>,
+    /// The numbers of the checks that any load reached.
+    #[serde(skip)]
+    pub reached: BTreeSet<usize>,
 }
 
 /// The outcome of a command of the tool. Its value is the exit status.
@@ -85,12 +90,37 @@ impl Report {
 
     /// Gives the violations of a module their source lines, from its unconfined form.
     pub fn add_sources(&mut self, name: &str, original: &Module) {
-        let violations = self.violations.iter_mut().filter(|v| v.module == name);
-        let mut map = None;
-        for violation in violations {
-            if let Some(map) = map.get_or_insert_with(|| SourceMap::new(original)) {
-                violation.source = map.line(&violation.function, violation.offset);
+        let mut violations = self
+            .violations
+            .iter_mut()
+            .filter(|v| v.module == name)
+            .peekable();
+        if let Some(map) = violations.peek().and_then(|_| SourceMap::new(original)) {
+            let find = map.finder();
+            for violation in violations {
+                let line = find(&violation.function, violation.offset);
+                violation.source = line.map(|(file, line)| format!("{file}:{line}"));
             }
+        }
+    }
+
+    /// Says which of a module's sites were reached. `original` is its unconfined form.
+    pub fn add_coverage<'a>(
+        &mut self,
+        name: &str,
+        original: &Module,
+        sites: impl Iterator<Item = Site<'a>>,
+    ) {
+        let map = SourceMap::new(original);
+        let find = map.as_ref().map(SourceMap::finder);
+        let sites = sites.map(|site| {
+            let line = find
+                .as_ref()
+                .and_then(|find| find(site.function, site.offset));
+            (site, line)
+        });
+        if let Some(module) = self.modules.iter_mut().find(|module| module.name == name) {
+            module.coverage = Some(Coverage::new(sites, &module.reached));
         }
     }
 
@@ -132,6 +162,7 @@ impl ModuleReport {
         self.loads += 1;
         self.calls_in = self.calls_in.saturating_add(load.calls_in);
         self.calls_out = self.calls_out.saturating_add(load.calls_out);
+        (self.reached).extend(load.reached.match_indices('1').map(|(check, _)| check));
         add_counts(&mut self.entries, load.entries);
         add_counts(&mut self.imports, load.imports);
     }

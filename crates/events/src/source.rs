@@ -1,5 +1,7 @@
 //! Source lines from the DWARF of a module, which is an object that is not yet linked.
 
+use std::collections::HashMap;
+
 use addr2line::Context;
 use addr2line::gimli::{self, EndianSlice, LittleEndian};
 use ringfence_kmod::{Module, Place, Section};
@@ -21,28 +23,34 @@ impl<'a> SourceMap<'a> {
         Some(SourceMap { module, dwarf })
     }
 
-    /// The innermost line in the function's own file: a store in an inlined
-    /// kernel helper is put down to the line that used the helper.
-    pub fn line(&self, function: &str, offset: u64) -> Option<String> {
-        let start = self.module.symbols.iter().find_map(|s| match s.place {
-            Place::Section(index) if s.name == function => {
-                Some(base(self.module, index).wrapping_add(s.value))
-            }
-            _ => None,
-        })?;
+    /// Finds the file and the line of an offset in a function. It takes the innermost line in
+    /// the function's own file: a store in an inlined kernel helper is put down to the line
+    /// that used the helper.
+    pub fn finder(&self) -> impl Fn(&str, u64) -> Option<(String, u32)> {
+        let symbols = self.module.symbols.iter().rev();
+        let starts: HashMap<_, _> = symbols
+            .filter_map(|s| match s.place {
+                Place::Section(index) => {
+                    Some((&*s.name, base(self.module, index).wrapping_add(s.value)))
+                }
+                _ => None,
+            })
+            .collect();
         let dwarf = self.dwarf.borrow(|d| EndianSlice::new(d, LittleEndian));
-        let context = Context::from_dwarf(dwarf).ok()?;
-        let lookup = context.find_frames(start.checked_add(offset)?);
-        let mut frames = lookup.skip_all_loads().ok()?;
-        let mut lines = Vec::new();
-        while let Some(frame) = frames.next().ok()? {
-            lines.extend(frame.location.and_then(|at| at.file.zip(at.line)));
+        let context = Context::from_dwarf(dwarf).ok();
+        move |function, offset| {
+            let lookup =
+                (context.as_ref()?).find_frames(starts.get(function)?.checked_add(offset)?);
+            let mut frames = lookup.skip_all_loads().ok()?;
+            let mut lines = Vec::new();
+            while let Some(frame) = frames.next().ok()? {
+                lines.extend(frame.location.and_then(|at| at.file.zip(at.line)));
+            }
+            let (own, _) = lines.last()?;
+            let (_, line) = lines.iter().find(|(file, _)| file == own)?;
+            // What precedes `./` is only the folder in which the compiler ran.
+            Some((own.rsplit("/./").next()?.into(), *line))
         }
-        let (own, _) = lines.last()?;
-        let (_, line) = lines.iter().find(|(file, _)| file == own)?;
-        // What precedes `./` is only the folder in which the compiler ran.
-        let file = own.rsplit("/./").next()?;
-        Some(format!("{file}:{line}"))
     }
 }
 

@@ -4,10 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use crate::{Action, Ending, Kind, ModuleReport, Report, State, Violation};
+use crate::{Action, Coverage, Ending, Kind, ModuleReport, Report, State, Violation};
 
 /// How many of a module's entries, and of its imports, are shown.
 const BUSIEST: usize = 5;
+/// How many functions with sites that were not reached are shown, and how many lines of each.
+const LEAST_COVERED: usize = 10;
+const LINES: usize = 3;
 
 /// Makes text from a guest or a module safe to print on one line of a terminal.
 pub fn escape(text: &str) -> String {
@@ -39,6 +42,42 @@ fn busiest(out: &mut Formatter, label: &str, counts: &BTreeMap<String, u64>) -> 
     Ok(())
 }
 
+impl Display for Coverage {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let (reached, sites, count) = (self.total.reached, self.total.sites, self.functions.len());
+        let entered = self
+            .functions
+            .values()
+            .filter(|f| f.total.reached > 0)
+            .count();
+        let functions = format!("in {entered} of {count} functions");
+        row(
+            out,
+            "coverage",
+            format_args!("{reached} of {sites} check sites reached, {functions}"),
+        )?;
+        let mut worst: Vec<_> = (self.functions.iter())
+            .filter(|(_, f)| f.total.missed() > 0)
+            .collect();
+        worst.sort_by_key(|(_, function)| Reverse(function.total.missed()));
+        for (rank, (name, function)) in worst.into_iter().take(LEAST_COVERED).enumerate() {
+            let mut lines = function.lines.iter().filter(|line| line.total.missed() > 0);
+            let shown = lines
+                .by_ref()
+                .take(LINES)
+                .map(|at| format!("  {}:{}", at.file, at.line));
+            let mut places: String = shown.collect();
+            places.extend(lines.next().map(|_| " ..."));
+            let (label, missed) = (
+                if rank == 0 { "missed" } else { "" },
+                function.total.missed(),
+            );
+            row(out, label, format_args!("{missed:>9}  {name}{places}"))?;
+        }
+        Ok(())
+    }
+}
+
 impl Display for ModuleReport {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let name = &self.name;
@@ -53,6 +92,7 @@ impl Display for ModuleReport {
         line(out, format_args!("{name}: confined, {state}; {calls}"))?;
         busiest(out, "entries", &self.entries)?;
         busiest(out, "imports", &self.imports)?;
+        (self.coverage.iter()).try_for_each(|coverage| coverage.fmt(out))?;
         (self.unavailable.iter()).try_for_each(|feature| row(out, "without", feature))
     }
 }
@@ -61,6 +101,7 @@ impl Display for Violation {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let kind = match self.kind {
             Kind::Store => "store",
+            Kind::Load => "load",
             Kind::Call => "call",
             Kind::Contract => "contract",
             Kind::Port => "port",

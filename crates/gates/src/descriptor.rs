@@ -9,6 +9,8 @@ use crate::asm::import;
 use crate::data::Address;
 use crate::linker::{Linker, constant, field_offset};
 
+const COVERAGE_SECTION: &str = ".ringfence.coverage";
+
 /// The module's variables. Every other section is the kernel's, or constant.
 fn is_granted(section: &Section) -> bool {
     let name = section.name.as_str();
@@ -64,6 +66,10 @@ impl Linker<'_> {
             ".ringfence.origins",
             abi::rf_origin::SIZEOF,
         )?;
+        if self.module.find_section(COVERAGE_SECTION).is_some() {
+            self.section((COVERAGE, COVERAGE + rf_span::SIZE), COVERAGE_SECTION, 1)?;
+        }
+        self.data.word(READS, self.policy.reads.into());
         self.data.pointer(GATES, Address::Gate(self.stubs));
         self.data.word(GATES + rf_span::SIZE, self.asm.here());
         self.data.pointer(STUBS, Address::Gate(self.stubs));
@@ -192,6 +198,7 @@ impl Linker<'_> {
                     "idle" => rf_class::IDLE,
                     "stop" => rf_class::STOP,
                     "drain" => rf_class::DRAIN,
+                    "finds" => rf_class::FINDS,
                     "called" => rf_class::CALLED,
                     _ => rf_class::UNDO,
                 };

@@ -51,6 +51,12 @@ impl Linker<'_> {
             ("close_user", 0) => self.change_flags(Code::And_rm32_imm32, !USER_ACCESS),
             ("bit", 2 | 4 | 8) => self.ask_runtime("rf_store_bit", R11, size),
             ("percpu", 1..=64) => self.ask_runtime("rf_store_percpu", R11, size),
+            ("load", 1..=64) => self.ask_runtime("rf_load_plain", R11, size),
+            ("loadrep", 1 | 2 | 4 | 8) => self.ask_runtime("rf_load_string", R11, size),
+            ("loaduser", 1..=64) => self.ask_runtime("rf_read", R11, size),
+            ("loaduserrep", 1 | 2 | 4 | 8) => self.ask_runtime("rf_load_user_string", R11, size),
+            ("loadbit", 2 | 4 | 8) => self.ask_runtime("rf_load_bit", R11, size),
+            ("loadpercpu", 1..=64) => self.ask_runtime("rf_load_percpu", R11, size),
             ("port", 1 | 2 | 4) => self.ask_runtime("rf_port", R11, size),
             ("frame_fault", 0) => self.ask_runtime("rf_frame_fault", R11, 0),
             ("stack", 1 | 2 | 4) => {
@@ -177,7 +183,7 @@ impl Linker<'_> {
         asm.copy(RSI, address);
         asm.load(RDI, state(rf_module::DOMAIN));
         asm.load_number(RDX, size.into());
-        if function == "rf_store_bit" {
+        if function.ends_with("_bit") {
             asm.load(RCX, asm.below(-8));
         }
         asm.call(import(function));

@@ -61,6 +61,7 @@ pub fn describe<'a>(
 ) -> Result<(Subject<'a>, Vec<Entry>), Error> {
     let mut subject = Subject {
         sections: module.sections.iter().map(|s| s.name.as_str()).collect(),
+        reads: module.find_section(".ringfence.reads").is_some(),
         ..Subject::default()
     };
     let text = module.find_section(".text").map(Place::Section);

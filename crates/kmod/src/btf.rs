@@ -253,6 +253,12 @@ impl<'a> Btf<'a> {
         self.bare(id).1
     }
 
+    /// Whether it is `const char`, and neither `signed` nor `unsigned`.
+    pub fn is_text(&self, id: TypeId) -> bool {
+        let (record, is_const) = self.bare(id);
+        is_const && kind(record) == INT && self.string(word(record, 0)) == "char"
+    }
+
     pub fn get(&self, id: TypeId) -> Type<'a> {
         let record = self.bare(id).0;
         let size = word(record, 2).into();

@@ -17,6 +17,7 @@ pub struct Options {
     /// Folders of further contracts.
     pub contracts: Vec<PathBuf>,
     pub profiles: Vec<PathBuf>,
+    pub checks: ringfence_confine::Options,
     pub audit: bool,
     pub unconfined: bool,
     pub timeout: Duration,
@@ -47,6 +48,7 @@ impl Default for Options {
             disk: None,
             contracts: Vec::new(),
             profiles: Vec::new(),
+            checks: Default::default(),
             audit: false,
             unconfined: false,
             timeout: Self::TIMEOUT,

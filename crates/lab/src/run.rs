@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ringfence_confine::Confined;
-use ringfence_events::{ModuleReport, Report};
+use ringfence_events::{ModuleReport, Report, Site};
 use ringfence_kmod::Module;
 use ringfence_kmod::btf::Btf;
 
@@ -45,7 +45,7 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
         (local.add_profiles(&options.profiles, &names)).map_err(|e| Refused(e.to_string()))?;
         runtime = Some(Found::read(&module)?);
         for module in &under_test {
-            let output = ringfence_confine::confine(&module.image, &target, &local)
+            let output = ringfence_confine::confine(&module.image, &target, &local, options.checks)
                 .map_err(|error| Refused::because(module.path.display(), error))?;
             confined.push((module.name.clone(), output));
         }
@@ -86,6 +86,16 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
     };
     let console_tail = guest.run(&mut report)?;
     explain(&mut report, kernel, &modules)?;
+    for module in modules.iter().filter(|_| options.checks.coverage) {
+        if let Some(output) = output(&module.name) {
+            let sites = output.layout.sites.iter().map(|site| Site {
+                function: &site.function,
+                offset: site.offset.into(),
+                check: site.check,
+            });
+            report.add_coverage(&module.name, &Module::parse(&module.image)?, sites);
+        }
+    }
     Ok(Outcome {
         report,
         console_tail,

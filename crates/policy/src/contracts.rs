@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::syntax::{self, Crossing, Item};
+use crate::syntax::{self, Crossing, Item, Occasion};
 use crate::{Error, Position};
 
 const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/contracts.rs"));
@@ -15,6 +15,7 @@ pub(crate) enum Space {
     Entry,
     Export,
     Accept,
+    Reads(Occasion),
     /// Macros and constants.
     Definition,
 }
@@ -51,6 +52,7 @@ impl<'a> Contracts<'a> {
                 }
                 Item::Entry(crossing) => (Space::Entry, &crossing.names[..]),
                 Item::Export(crossing) => (Space::Export, &crossing.names[..]),
+                Item::Reads(occasion, crossing) => (Space::Reads(*occasion), &crossing.names[..]),
                 Item::Accept(role, _) => (Space::Accept, std::slice::from_ref(role)),
                 Item::Macro(name, ..) | Item::Constant(name, _) => {
                     (Space::Definition, std::slice::from_ref(name))

@@ -17,6 +17,8 @@ pub struct Policy {
     pub denied: Vec<String>,
     /// Features that the module has and that its gates switch off.
     pub unavailable: Vec<String>,
+    /// Whether its loads are checked, and the gates say what it may read.
+    pub reads: bool,
 }
 
 /// A way out of the module.

@@ -37,6 +37,8 @@ pub enum Cause {
     UncheckableBranch(String),
     #[error("`{0}` writes memory in a way that cannot be checked")]
     UncheckableStore(String),
+    #[error("`{0}` reads memory in a way that cannot be checked")]
+    UncheckableLoad(String),
     #[error("a relocation does not match an operand")]
     BadRelocation,
     #[error("it refers to an address that is not an instruction of any function")]

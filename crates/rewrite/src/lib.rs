@@ -15,7 +15,16 @@ mod report;
 use ringfence_kmod::{Dialect, Module, Place};
 
 pub use error::{Cause, Error};
-pub use report::{Census, Check, Class, Layout, PatchSites, Range, Stores};
+pub use report::{Census, Check, Class, Layout, PatchSites, Range, Site, Stores};
+
+/// What to add besides the checks of stores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// Check loads too.
+    pub reads: bool,
+    /// Have each check note that it was reached.
+    pub coverage: bool,
+}
 
 /// A checked module, and what was done to make it.
 #[derive(Clone, Debug)]
@@ -32,10 +41,11 @@ pub struct Rewritten {
 pub fn rewrite(
     module: &Module,
     dialect: Dialect,
+    options: Options,
     never_returns: &dyn Fn(&str) -> bool,
 ) -> Result<Rewritten, Error> {
     let named = name_functions(module, dialect, never_returns)?;
-    let mut program = input::lift(named.as_ref().unwrap_or(module), dialect)?;
+    let mut program = input::lift(named.as_ref().unwrap_or(module), dialect, options)?;
     let analysis = analysis::analyse(&mut program, never_returns)?;
     output::write(&program, &analysis)
 }
@@ -55,7 +65,7 @@ fn name_functions(
     }
     for _ in 0..ROUNDS {
         let named = unnamed.name(module);
-        let program = input::lift(&named, dialect)?;
+        let program = input::lift(&named, dialect, Options::default())?;
         let mut is_news = false;
         for id in analysis::tail_called(&program, never_returns) {
             let node = &program.nodes[id];

@@ -6,7 +6,7 @@ use iced_x86::{Instruction, Register};
 use ringfence_kmod::{Dialect, Module, Reloc};
 
 use crate::input::{Effects, Role};
-use crate::{Cause, Error};
+use crate::{Cause, Error, Options};
 
 /// An index into [`Program::nodes`].
 pub type NodeId = usize;
@@ -16,6 +16,7 @@ pub type PartId = usize;
 pub struct Program<'a> {
     pub module: &'a Module,
     pub dialect: Dialect,
+    pub options: Options,
     /// One for each section of `module`.
     pub roles: Vec<Role>,
     pub parts: Vec<Part<'a>>,

@@ -16,6 +16,8 @@ pub struct Census {
     /// Original instructions, without padding.
     pub instructions: usize,
     pub stores: Stores,
+    /// The same for loads, if they are checked.
+    pub loads: Stores,
     /// Checks that have to save the flags.
     pub flag_saves: usize,
     /// Checks that have to save `%r11`.
@@ -52,8 +54,17 @@ pub struct Stores {
     pub per_cpu: usize,
     /// Unchecked: at a constant offset in the frame or the stack arguments.
     pub frame: usize,
+    /// Unchecked: loads from a fixed place in the module.
+    pub fixed: usize,
     /// Unchecked: changes to the preemption count.
     pub preempt_count: usize,
+}
+
+impl Stores {
+    /// How many have a check of any kind.
+    pub fn guarded(&self) -> usize {
+        self.checked + self.merged + self.wide + self.user + self.string + self.bit + self.per_cpu
+    }
 }
 
 /// Places where the kernel changes the code or redirects it.
@@ -74,6 +85,17 @@ pub struct Layout {
     pub ranges: Vec<Range>,
     /// Sorted by offset.
     pub checks: Vec<Check>,
+    /// Empty unless coverage was asked for.
+    pub sites: Vec<Site>,
+}
+
+/// A checked access of the original code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Site {
+    pub function: String,
+    pub offset: u32,
+    /// The number of its check, which is also that of the byte that the check sets.
+    pub check: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use ringfence_kmod::{Dialect, Module, btf::Btf};
+use ringfence_rewrite::Options;
 
 /// Enough for a survey. The verifier does not rely on it.
 const NEVER_RETURN: [&str; 9] = [
@@ -22,22 +23,34 @@ const NEVER_RETURN: [&str; 9] = [
     "usercopy_abort",
 ];
 
-fn rewrite(path: &str, dialect: Dialect) -> Result<Module, Box<dyn Error>> {
+fn rewrite(path: &str, dialect: Dialect, options: Options) -> Result<Module, Box<dyn Error>> {
     let module = Module::parse(&std::fs::read(path)?)?;
-    let rewritten = ringfence_rewrite::rewrite(&module, dialect, &|f| NEVER_RETURN.contains(&f))?;
+    let rewritten =
+        ringfence_rewrite::rewrite(&module, dialect, options, &|f| NEVER_RETURN.contains(&f))?;
     Ok(Module::parse(&rewritten.module.to_bytes())?)
 }
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
-    let mut paths = std::env::args().skip(1);
-    let btf = std::fs::read(paths.next().ok_or("usage: survey BTF MODULE...")?)?;
+    let mut paths = std::env::args().skip(1).peekable();
+    let reads = paths.next_if_eq("--reads").is_some();
+    let options = Options {
+        reads,
+        ..Options::default()
+    };
+    let btf = std::fs::read(
+        paths
+            .next()
+            .ok_or("usage: survey [--reads] BTF MODULE...")?,
+    )?;
     let dialect = Dialect::of(&Btf::parse(&btf)?)?;
     let paths = Mutex::new(paths.collect::<Vec<_>>().into_iter());
     let next = || paths.lock().ok()?.next();
     let has_failed = AtomicBool::new(false);
     let work = || {
         while let Some(path) = next() {
-            match rewrite(&path, dialect).map(|module| ringfence_verify::verify(&module, dialect)) {
+            match rewrite(&path, dialect, options)
+                .map(|module| ringfence_verify::verify(&module, dialect))
+            {
                 Err(error) => println!("not rewritten\t{path}\t{error}"),
                 Ok(Ok(())) => println!("verified\t{path}"),
                 Ok(Err(error)) => {

@@ -1,4 +1,4 @@
-//! What an instruction writes, and what a check permits, in the same terms.
+//! What an instruction writes and reads, and what a check permits, in the same terms.
 
 use iced_x86::{Code, Mnemonic, OpKind, Register};
 
@@ -81,6 +81,18 @@ pub enum Access {
     Rep(u8),
     /// A fixed port, or that in `%dx`.
     Port(Option<u32>, u8),
+    Load(Address, Reach, u8),
+}
+
+/// How a load goes on from its address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Element,
+    PerCpu,
+    /// To a bit, at the offset that a register holds.
+    Bit(Register),
+    /// For `%rcx` elements.
+    Rep,
 }
 
 impl Access {
@@ -96,6 +108,33 @@ impl Access {
         let is_fixed = raw.op_kinds().any(|kind| kind == OpKind::Immediate8);
         let port = is_fixed.then(|| raw.immediate8().into());
         Some(Access::Port(port, size as u8))
+    }
+
+    /// Of the allowed instructions, only those that pop read memory that no operand names.
+    pub fn load(insn: &Insn, operand: u32) -> Result<Option<Access>, Rule> {
+        let (raw, kind) = (&insn.raw, insn.raw.op_kind(operand));
+        let is_per_cpu = raw.memory_segment() == Register::GS;
+        let is_bit = insn.is(Mnemonic::Bt) && raw.op1_kind() == OpKind::Register;
+        let string = |pointer| match raw.has_rep_prefix() || raw.has_repne_prefix() {
+            true => (Some(Address::at(pointer)), Reach::Rep),
+            false => (Some(Address::at(pointer)), Reach::Element),
+        };
+        let (address, reach) = match (kind, is_per_cpu, is_bit) {
+            _ if insn.inputs >> operand & 1 == 0 || kind < OpKind::MemorySegSI => return Ok(None),
+            (OpKind::MemorySegRSI, false, _) => string(Register::RSI),
+            (OpKind::MemoryESRDI, ..) => string(Register::RDI),
+            (OpKind::Memory, false, false) => (Address::of(insn), Reach::Element),
+            (OpKind::Memory, true, false) => (Address::of(insn), Reach::PerCpu),
+            (OpKind::Memory, false, true) => (
+                Address::of(insn),
+                Reach::Bit(raw.op1_register().full_register()),
+            ),
+            _ => return Err(Rule::Instruction),
+        };
+        match (address, raw.memory_size().size()) {
+            (Some(address), size @ 1..=64) => Ok(Some(Access::Load(address, reach, size as u8))),
+            _ => Err(Rule::Instruction),
+        }
     }
 
     /// Refuses an instruction whose reach no check can express.
@@ -156,8 +195,8 @@ impl Word {
 /// What has been checked, for as long as its registers keep their values.
 #[derive(Clone, Copy)]
 pub enum Permit {
-    /// Bit `n` stands for the byte `n` past the address.
-    Bytes(Address, u64),
+    /// What may be written, and what may be read. Bit `n` stands for the byte `n` past the address.
+    Bytes(Address, u64, u64),
     Only(Access),
 }
 
@@ -172,7 +211,8 @@ pub fn mask(start: Address, reach: u8, address: Address, size: u8) -> Option<u64
 impl Permit {
     pub fn covers(self, access: Access) -> bool {
         match (self, access) {
-            (Permit::Bytes(start, checked), Access::Store(address, size)) => {
+            (Permit::Bytes(start, checked, _), Access::Store(address, size))
+            | (Permit::Bytes(start, _, checked), Access::Load(address, Reach::Element, size)) => {
                 mask(start, 64, address, size).is_some_and(|bytes| bytes & !checked == 0)
             }
             (Permit::Bytes(..), _) => false,
@@ -183,11 +223,18 @@ impl Permit {
     pub fn registers(self) -> Registers {
         let none = Registers::default();
         match self {
-            Permit::Bytes(address, _)
-            | Permit::Only(Access::Store(address, _) | Access::PerCpu(address, _)) => {
-                address.registers()
+            Permit::Bytes(address, ..)
+            | Permit::Only(
+                Access::Store(address, _)
+                | Access::PerCpu(address, _)
+                | Access::Load(address, Reach::Element | Reach::PerCpu, _),
+            ) => address.registers(),
+            Permit::Only(Access::Load(address, Reach::Rep, _)) => {
+                address.registers().with(Register::RCX)
             }
-            Permit::Only(Access::Bit(address, offset, _)) => address.registers().with(offset),
+            Permit::Only(
+                Access::Bit(address, offset, _) | Access::Load(address, Reach::Bit(offset), _),
+            ) => address.registers().with(offset),
             Permit::Only(Access::Rep(_)) => none.with(Register::RDI).with(Register::RCX),
             Permit::Only(Access::Port(None, _)) => none.with(Register::RDX),
             Permit::Only(Access::Port(Some(_), _)) => none,

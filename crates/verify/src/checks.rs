@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use iced_x86::{Code as Op, Mnemonic, Register};
 
-use crate::access::{Access, Address, Permit, Word, mask};
+use crate::access::{Access, Address, Permit, Reach, Word, mask};
 use crate::code::{Code, Registers, Start};
 use crate::image::{Base, Helper};
 use crate::sites::Sites;
@@ -130,18 +130,28 @@ fn form(code: &Code, index: usize) -> Option<Form> {
         return Some(Form::Call(Access::Port(port, size), 2));
     }
     if insn.raw.code() == Op::Push_r64
-        && let Some((Helper::Bit, size)) = helper(code, index + 2)
+        && let Some((kind @ (Helper::Bit | Helper::LoadBit), size)) = helper(code, index + 2)
     {
         let address = lea(code, index + 1)?.before_pushing(8);
         let offset = insn.raw.op0_register();
         let is_whole = code.bytes(index + 3) == DROP && offset != Register::RSP;
-        return is_whole.then_some(Form::Call(Access::Bit(address, offset, size), 4));
+        let access = match kind {
+            Helper::Bit => Access::Bit(address, offset, size),
+            _ => Access::Load(address, Reach::Bit(offset), size),
+        };
+        return is_whole.then_some(Form::Call(access, 4));
     }
     let address = lea(code, index)?;
-    match helper(code, index + 1) {
-        Some((Helper::Store, size)) => return Some(Form::Call(Access::Store(address, size), 2)),
-        Some((Helper::PerCpu, size)) => return Some(Form::Call(Access::PerCpu(address, size), 2)),
-        _ => {}
+    if let Some((kind, size)) = helper(code, index + 1) {
+        let access = match kind {
+            Helper::Store => Access::Store(address, size),
+            Helper::PerCpu => Access::PerCpu(address, size),
+            Helper::Load => Access::Load(address, Reach::Element, size),
+            Helper::LoadPerCpu => Access::Load(address, Reach::PerCpu, size),
+            Helper::LoadRep => Access::Load(address, Reach::Rep, size),
+            _ => return None,
+        };
+        return Some(Form::Call(access, 2));
     }
     let finds_shadow = code.bytes(index + 1) == SHIFT
         && code.bytes(index + 2) == ADD_SHADOW
@@ -262,6 +272,7 @@ impl Parser<'_> {
                 Access::Store(address, size) => Access::Store(outside(address), size),
                 Access::PerCpu(address, size) => Access::PerCpu(outside(address), size),
                 Access::Bit(address, offset, size) => Access::Bit(outside(address), offset, size),
+                Access::Load(address, reach, size) => Access::Load(outside(address), reach, size),
                 Access::Rep(_) | Access::Port(..) => access,
             })),
         };
@@ -283,9 +294,7 @@ impl Parser<'_> {
         let width = compare(self.code, core + 3, OWN).ok_or(Rule::Check)?;
         let slow = self.jump(core + 4, Mnemonic::Jne).ok_or(Rule::Check)?;
         self.note_tag(core + 3, width, OWN);
-        let checked =
-            (self.slow_path(core, slow, width, start, keeps_r11)).ok_or(Rule::SlowPath)?;
-        Ok(Permit::Bytes(start, checked))
+        (self.slow_path(core, slow, width, start, keeps_r11)).ok_or(Rule::SlowPath)
     }
 
     /// The bytes from `start` that the comparisons and the helpers both vouch for.
@@ -296,7 +305,7 @@ impl Parser<'_> {
         width: u8,
         start: Address,
         keeps_r11: bool,
-    ) -> Option<u64> {
+    ) -> Option<Permit> {
         let (code, back, mut exact) = (self.code, core + 5, slow);
         let has_group = compare(code, slow, GROUP) == Some(width);
         exact += 2 * usize::from(has_group);
@@ -320,15 +329,16 @@ impl Parser<'_> {
 
         // The address may be the last byte of the first granule.
         let reach = (width - 1) * 8 + 1;
-        let (mut index, mut checked, mut deeper) = (exact, 0, Vec::new());
+        let (mut index, mut checked, mut readable, mut deeper) = (exact, 0, 0, Vec::new());
         while self.jump(index, Mnemonic::Jmp) != Some(back) {
             let reloads = keeps_r11 && code.bytes(index) == RELOAD_R11;
             index += usize::from(reloads);
             let pushes = code.insns.get(index)?.raw.code() == Op::Pushq_imm32;
             index += usize::from(pushes);
             let address = lea(code, index)?.before_pushing(self.pushed + 8 * i32::from(pushes));
-            let (word, size) = match (helper(code, index + 1)?, pushes) {
-                ((Helper::Store, size), false) => (None, size),
+            let called = helper(code, index + 1)?;
+            let (word, size) = match (called, pushes) {
+                ((Helper::Store | Helper::Load, size), false) => (None, size),
                 ((Helper::Null, _), false) => (Some(Word::Null), 8),
                 ((Helper::Word, number), false) => {
                     (Some(Word::Register(Register::RAX + u32::from(number))), 8)
@@ -344,6 +354,7 @@ impl Parser<'_> {
             }
             let bytes = mask(start, reach, address, size)?;
             match word {
+                None if called.0 == Helper::Load => readable |= bytes,
                 None => checked |= bytes,
                 Some(_) if bytes & !vouched != 0 => {}
                 Some(word) => self.sequence.words.push((Access::Store(address, 8), word)),
@@ -354,7 +365,7 @@ impl Parser<'_> {
             let extra = 8 * i32::from(deeper.binary_search(&index).is_ok());
             self.claim(index, self.pushed + extra)?;
         }
-        Some(checked & vouched)
+        Some(Permit::Bytes(start, checked & vouched, readable & vouched))
     }
 
     /// The bytes from `start` that `test; jne; movzbl; cmpb; jae` vouches for.

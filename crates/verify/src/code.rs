@@ -44,6 +44,8 @@ pub struct Insn {
     pub writes: Registers,
     /// Whether it may write memory, other than by pushing.
     pub stores: bool,
+    /// Bit `n` is set if operand `n` is only read.
+    pub inputs: u8,
 }
 
 impl Insn {
@@ -163,6 +165,9 @@ fn describe(raw: Instruction, factory: &mut InstructionInfoFactory) -> Insn {
         writes: (info.used_registers().iter())
             .filter(|used| is_write(used.access()))
             .fold(Registers::default(), |set, used| set.with(used.register())),
+        inputs: (0..raw.op_count())
+            .filter(|&operand| matches!(info.op_access(operand), Read | CondRead))
+            .fold(0, |set, operand| set | 1 << operand),
         stores: !pushes && (info.used_memory().iter()).any(|used| is_write(used.access())),
     }
 }

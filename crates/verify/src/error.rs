@@ -96,7 +96,7 @@ pub enum Rule {
     OutsideCheck,
     #[error("control enters or leaves the middle of a check")]
     IntoCheck,
-    #[error("no check covers this store or port access")]
+    #[error("no check covers this store, load or port access")]
     Unchecked,
     #[error("user memory is left open for more than one instruction")]
     UserAccess,
@@ -115,6 +115,8 @@ pub enum Rule {
     FrameMismatch,
     #[error("an unchecked store may leave the locals of its frame")]
     FrameStore,
+    #[error("an unchecked load may leave its frame")]
+    FrameLoad,
     #[error("a function stores to stack arguments that a caller may not have")]
     StackArguments,
     #[error("the function leaves without restoring the stack pointer and saved registers")]

@@ -136,8 +136,11 @@ impl Walk<'_> {
             targets.iter().try_for_each(|&to| self.jump(to, frame))?;
             return Ok(true);
         }
-        if self.unchecked.stores_to_frame[index]
-            && let Some(Access::Store(address, size)) = Access::store(insn)?
+        let access = self.unchecked.in_frame.get(&index).copied();
+        if let Some(Access::Load(address, _, size)) = access {
+            frame.read(address, size)?;
+        }
+        if let Some(Access::Store(address, size)) = access
             && !is_barrier(insn, address)
             && let reach @ 1.. = frame.store(address, size)?
         {

@@ -217,6 +217,13 @@ impl Frame {
         }
     }
 
+    /// Accepts an unchecked load, of anything up to the end of the return address.
+    pub fn read(&self, address: Address, size: u8) -> Result<(), Rule> {
+        let offset = self.locate(self.evaluate(Some(address)), size.into());
+        let is_inside = offset.is_some_and(|offset| offset + i32::from(size) <= 8);
+        is_inside.then_some(()).ok_or(Rule::FrameLoad)
+    }
+
     pub fn mark(&mut self, mark: &Mark) -> Result<(), Rule> {
         let size = mark.size as i32;
         let start = (self.locate(self.get(Register::RSP).plus(mark.offset), size))

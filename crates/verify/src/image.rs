@@ -17,6 +17,10 @@ pub enum Helper {
     Null,
     Pushed,
     Port,
+    Load,
+    LoadPerCpu,
+    LoadRep,
+    LoadBit,
 }
 
 /// What a symbol stands for.
@@ -314,6 +318,10 @@ fn helper(name: &str) -> Option<Base> {
             let register = number(digits).filter(|n| *n < 16 && ![4, 11].contains(n))?;
             return Some(Base::Helper(Helper::Word, register as u8));
         }
+        "load" | "loaduser" => (Helper::Load, 1..=64),
+        "loadpercpu" => (Helper::LoadPerCpu, 1..=64),
+        "loadrep" | "loaduserrep" => (Helper::LoadRep, 1..=8),
+        "loadbit" => (Helper::LoadBit, 2..=8),
         "port" => (Helper::Port, 1..=4),
         _ => return None,
     };

@@ -35,6 +35,11 @@ use ringfence_kmod::{Dialect, Module};
 
 pub use error::{Error, Location, Rule};
 
+/// Whether a module claims that its loads are checked, which [`verify`] then requires.
+pub fn checks_loads(module: &Module) -> bool {
+    module.find_section(".ringfence.reads").is_some()
+}
+
 /// Accepts a checked module, without its gates, or names the first rule it breaks.
 pub fn verify(module: &Module, dialect: Dialect) -> Result<(), Error> {
     let image = image::Image::new(module, dialect)?;

@@ -46,6 +46,11 @@ fn is_variable(name: &str) -> bool {
         || matches!(name, ".init.data" | ".exit.data" | ".ref.data")
 }
 
+/// Whether the section is at its own address for as long as the module is loaded.
+pub fn lasts(name: &str) -> bool {
+    !(name.starts_with(".init") || matches!(name, ".data..percpu" | ".modinfo" | "__versions"))
+}
+
 pub fn class(name: &str) -> Option<Class> {
     Some(match name {
         ".text" | ".static_call.text" => Class::Code,
@@ -65,6 +70,7 @@ pub fn class(name: &str) -> Option<Class> {
         | "__ksymtab"
         | "__ksymtab_gpl" => Class::Table,
         ".gnu.linkonce.this_module"
+        | ".ringfence.coverage"
         | ".modinfo"
         | "__versions"
         | ".orc_header"
@@ -84,9 +90,8 @@ pub fn class(name: &str) -> Option<Class> {
         | ".note.Linux"
         | ".note.gnu.build-id"
         | ".note.gnu.property" => Class::Data,
-        ".ringfence.entries" | ".BTF" | ".BTF.base" | ".comment" | ".note.GNU-stack" => {
-            Class::NotLoaded
-        }
+        ".ringfence.entries" | ".ringfence.reads" | ".BTF" | ".BTF.base" | ".comment"
+        | ".note.GNU-stack" => Class::NotLoaded,
         _ if is_variable(name) || name.starts_with(".rodata") => Class::Data,
         _ => return None,
     })
@@ -124,8 +129,12 @@ fn header_fits(section: &Section, class: Class) -> bool {
     let (required, optional) = match class {
         Class::Code => (elf::SHF_ALLOC | elf::SHF_EXECINSTR, 0),
         Class::Table if section.name.starts_with(".ringfence.") => (elf::SHF_ALLOC, 0),
-        // The kernel writes these long after it has protected the module's constants.
-        _ if matches!(&*section.name, "__bug_table" | ".gnu.linkonce.this_module") => {
+        // These are written long after the kernel has protected the module's constants.
+        _ if matches!(
+            &*section.name,
+            "__bug_table" | ".gnu.linkonce.this_module" | ".ringfence.coverage"
+        ) =>
+        {
             (elf::SHF_ALLOC | elf::SHF_WRITE, 0)
         }
         Class::Table | Class::Data => (elf::SHF_ALLOC, elf::SHF_WRITE),

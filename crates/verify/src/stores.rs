@@ -1,13 +1,16 @@
 //! Every store comes after its check, in code that runs straight from one to the other.
+//! So does every load, in a module that says so.
+
+use std::collections::BTreeMap;
 
 use iced_x86::{FlowControl, Mnemonic, Register};
 
-use crate::access::{Access, Address, Word};
+use crate::access::{Access, Address, Reach, Word};
 use crate::checks::{Checks, Role, Sequence};
 use crate::code::{Code, Insn, Registers, Start};
 use crate::image::{Base, Target};
 use crate::sites::Sites;
-use crate::{Error, Rule, data};
+use crate::{Error, Rule, data, sections};
 
 /// How many of the latest checks are remembered.
 const REMEMBERED: usize = 4;
@@ -16,8 +19,8 @@ const REMEMBERED: usize = 4;
 pub struct Unchecked {
     /// Whether control may arrive other than from the instruction before.
     pub is_label: Vec<bool>,
-    /// Whether it makes a store that is sound only inside the frame.
-    pub stores_to_frame: Vec<bool>,
+    /// What it writes or reads that is sound only inside the frame.
+    pub in_frame: BTreeMap<usize, Access>,
 }
 
 /// A check that lies behind, with the registers that have been written since.
@@ -38,7 +41,8 @@ impl Passed<'_> {
 
 pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, Error> {
     let is_label = labels(code, sites, checks)?;
-    let mut stores_to_frame = vec![false; code.insns.len()];
+    let mut in_frame = BTreeMap::new();
+    let checks_loads = crate::checks_loads(code.image.module);
     let mut passed = Vec::<Passed>::new();
     for (index, insn) in code.insns.iter().enumerate() {
         let fault = |rule| code.fault(rule, index);
@@ -71,10 +75,15 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
                 if opens_user && !closes_user(code, sites, index + 1) {
                     return Err(fault(Rule::UserAccess));
                 }
-                let accesses = [Access::port(insn), Access::store(insn).map_err(fault)?];
-                for access in accesses.into_iter().flatten() {
-                    if !passed.iter().any(|check| check.covers(insn, access)) {
-                        stores_to_frame[index] = excuse(code, insn, access).map_err(fault)?;
+                let operands = 0..if checks_loads { insn.raw.op_count() } else { 0 };
+                let loads = operands.map(|operand| Access::load(insn, operand));
+                for access in loads.chain([Ok(Access::port(insn)), Access::store(insn)]) {
+                    // Only the one explicit operand can lie in the frame.
+                    if let Some(access) = access.map_err(fault)?
+                        && !passed.iter().any(|check| check.covers(insn, access))
+                        && excuse(code, insn, access).map_err(fault)?
+                    {
+                        in_frame.insert(index, access);
                     }
                 }
                 insn.writes
@@ -84,10 +93,7 @@ pub fn check(code: &Code, sites: &Sites, checks: &Checks) -> Result<Unchecked, E
             check.changed.0 |= writes.0;
         }
     }
-    Ok(Unchecked {
-        is_label,
-        stores_to_frame,
-    })
+    Ok(Unchecked { is_label, in_frame })
 }
 
 /// Whether user memory is closed straight after this instruction, whether or not it faults.
@@ -101,7 +107,15 @@ fn closes_user(code: &Code, sites: &Sites, access: usize) -> bool {
         && (sites.fixups.get(&access)).is_some_and(|fixup| closes(fixup.to))
 }
 
-/// Accepts a store that needs no check, and says whether it must lie in the frame.
+/// The section in which these bytes lie, whatever the registers hold.
+fn section_of<'a>(code: &Code<'a>, address: Address, size: u8) -> Option<&'a str> {
+    let (base, offset) = (address.symbol?, address.offset);
+    let (section, rest) = code.image.data_at(Target { base, offset })?;
+    (address.registers() == Registers::default() && rest.len() >= size.into())
+        .then_some(&section.name)
+}
+
+/// Accepts an access that needs no check, and says whether it must lie in the frame.
 fn excuse(code: &Code, insn: &Insn, access: Access) -> Result<bool, Rule> {
     use Mnemonic::{Add, Dec, Inc, Sub};
     let preempt_count = Address {
@@ -115,7 +129,17 @@ fn excuse(code: &Code, insn: &Insn, access: Access) -> Result<bool, Rule> {
         {
             Ok(false)
         }
-        Access::Store(address, _) => {
+        Access::Store(address, size)
+            if section_of(code, address, size) == Some(".ringfence.coverage") =>
+        {
+            Ok(false)
+        }
+        Access::Load(address, Reach::Element, size)
+            if section_of(code, address, size).is_some_and(sections::lasts) =>
+        {
+            Ok(false)
+        }
+        Access::Store(address, _) | Access::Load(address, Reach::Element, _) => {
             let is_from = |register| address.past(Address::at(register)).is_some();
             (is_from(Register::RSP) || is_from(Register::RBP))
                 .then_some(true)

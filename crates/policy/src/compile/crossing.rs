@@ -4,6 +4,7 @@ use ringfence_kmod::btf::{Btf, Type, TypeId};
 
 use super::Compiler;
 use super::expression::{Shape, Value};
+use super::reads::Viewer;
 use super::statement::Body;
 use crate::contracts::Space;
 use crate::ir::{Op, Operand, Procedure, Width};
@@ -121,6 +122,7 @@ impl<'a> Compiler<'a> {
             )?;
             registers = 1;
         }
+        let mut values = Vec::new();
         for (index, &ty) in params.iter().enumerate() {
             let words = btf.size(ty).div_ceil(8).clamp(1, 64) as u32;
             let (next, base) = match words <= 2 && registers + words <= REGISTERS {
@@ -130,6 +132,7 @@ impl<'a> Compiler<'a> {
             let mut value = Value::raw(Operand::Argument(base + *next), btf, ty);
             *next += words;
             value.trusted = kind == Kind::Entry;
+            values.push(value.clone());
             match (crossing.parameters.get(index), value.shape) {
                 (Some(&name), _) if name != "_" => body.bind(name, value),
                 (_, Shape::Pointer(target))
@@ -153,6 +156,7 @@ impl<'a> Compiler<'a> {
             }
         }
         if kind == Kind::Call && crossing.unavailable.is_none() {
+            body.check_reads(name, crossing, &params, &values, untyped)?;
             body.check_format(name, &params, variadic);
         }
         let words = match (result, kind) {
@@ -164,16 +168,20 @@ impl<'a> Compiler<'a> {
         };
 
         let parameters = body.mark();
-        let before = body.part(&crossing.before)?;
+        let mut before = body.part(&crossing.before)?;
+        let mut end_of_views = Vec::new();
+        if kind == Kind::Entry && result_size <= 8 {
+            end_of_views = body.show_parameters(name, &values, &mut before)?;
+        }
         let mut value = Value::raw(Operand::Result, btf, result.unwrap_or_default());
         value.trusted = kind == Kind::Call;
         body.bind("result", value);
-        let after = body.part(&crossing.after)?;
+        let after = [end_of_views.clone(), body.part(&crossing.after)?].concat();
         let mut failure = Vec::new();
         if kind != Kind::Call {
             body.forget(parameters);
             body.may_refuse = false;
-            failure = body.part(&crossing.failure)?;
+            failure = [end_of_views, body.part(&crossing.failure)?].concat();
             let signed =
                 matches!(btf.get(result.unwrap_or_default()), Type::Int { signed, .. } if signed);
             failure.push(Op::Return(Operand::Number(if signed { -EIO } else { 0 })));
@@ -195,8 +203,19 @@ impl<'a> Compiler<'a> {
         block: &'a Block<'a>,
         may_refuse: bool,
     ) -> Result<Procedure, Error> {
+        self.viewing_hook(at, this, block, may_refuse, None)
+    }
+
+    pub(super) fn viewing_hook(
+        &mut self,
+        at: Position<'a>,
+        this: TypeId,
+        block: &'a Block<'a>,
+        may_refuse: bool,
+        viewer: Option<Viewer>,
+    ) -> Result<Procedure, Error> {
         let mut body = Body::new(self, at);
-        body.may_refuse = may_refuse;
+        (body.may_refuse, body.viewer) = (may_refuse, viewer);
         let mut value = Value::new(Operand::Argument(0), Shape::Pointer(this));
         value.trusted = true;
         body.bind("this", value);

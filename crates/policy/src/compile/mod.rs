@@ -5,6 +5,7 @@ mod denied;
 mod expression;
 mod format;
 mod primitive;
+mod reads;
 mod statement;
 mod types;
 
@@ -13,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::contracts::{Contracts, Space};
 use crate::ir::{Call, Callee, Class, Policy, Procedure, Role, Survey};
-use crate::syntax::{Crossing, Item};
+use crate::syntax::{Crossing, Item, Occasion};
 use crate::{Error, Position};
 use crossing::Kind;
 
@@ -30,6 +31,8 @@ pub struct Subject<'a> {
     pub peer_references: Vec<&'a str>,
     pub functions: Vec<Function<'a>>,
     pub sections: Vec<&'a str>,
+    /// Whether its loads are checked.
+    pub reads: bool,
 }
 
 /// A function of the module that other code can reach.
@@ -71,6 +74,7 @@ pub fn compile<'a>(
         procedures: FxHashMap::default(),
         tables: FxHashMap::default(),
     };
+    compiler.policy.reads = subject.reads;
     let mut errors = Vec::new();
     // The module has the roles of each subsystem that it calls.
     let mut files = FxHashSet::default();
@@ -229,6 +233,9 @@ impl<'a> Compiler<'a> {
                 .names
                 .iter()
                 .try_for_each(|name| self.role(at, name).map(drop)),
+            Item::Reads(Occasion::Load, crossing) if subject.reads => {
+                self.reads_at_load(at, crossing)
+            }
             Item::Survey(section, block) => {
                 if !section.map_or(used, |(name, _)| subject.sections.contains(&name)) {
                     return Ok(());
@@ -348,6 +355,7 @@ impl<'a> Compiler<'a> {
             let hooks = &mut self.policy.classes[number].hooks;
             hooks.push((hook.to_string(), procedure));
         }
+        self.reads_while_held(number, this)?;
         Ok(Some(number))
     }
 

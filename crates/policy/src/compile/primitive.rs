@@ -24,6 +24,8 @@ enum First {
 const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("write", First::Range, 2, true),
     ("writable", First::Range, 2, false),
+    ("read", First::Range, 2, true),
+    ("read_text", First::Domain, 2, true),
     ("owns", First::Range, 2, false),
     ("grant", First::Range, 2, true),
     ("ungrant", First::Range, 2, true),
@@ -87,6 +89,10 @@ impl<'a> Body<'_, 'a> {
             ("sizeof", [ty]) => {
                 let ty = self.compiler.type_named(at, &path_of(ty)?)?;
                 Ok(Value::number(btf.size(ty) as i64))
+            }
+            ("see", _) => {
+                let values = self.values(arguments)?;
+                self.see(values).map(|()| Value::number(0))
             }
             ("has", [what]) => Ok(Value::number(self.compiler.has(&path_of(what)?).into())),
             ("offsetof", [ty, field]) => {
@@ -239,7 +245,11 @@ impl<'a> Body<'_, 'a> {
                 operands.insert(0, Operand::Class(class));
             }
         }
+        let class = operands.first().cloned();
         let mut result = self.runtime(name, operands);
+        if let ("give", Some(Operand::Class(class))) = (name, class) {
+            self.show_object(class, pointer)?;
+        }
         match name {
             "page_of" => result.shape = Shape::Pointer(self.compiler.type_named(at, "page")?),
             "current" => {

@@ -2,6 +2,7 @@
 
 use super::Compiler;
 use super::expression::{Shape, Value};
+use super::reads::Viewer;
 use crate::ir::{Arithmetic, Label, Op, Operand, Procedure, Relation, Variable, Width};
 use crate::syntax::{Block, Expression, Statement};
 use crate::{Error, Position};
@@ -32,6 +33,8 @@ pub struct Body<'c, 'a> {
     pub at: Position<'a>,
     /// False where there is no call left to unwind.
     pub may_refuse: bool,
+    /// How long what `see` names stays readable, where it can be used.
+    pub viewer: Option<Viewer>,
     ops: Vec<Op>,
     variables: u32,
     labels: u32,
@@ -47,6 +50,7 @@ impl<'c, 'a> Body<'c, 'a> {
             compiler,
             at,
             may_refuse: true,
+            viewer: None,
             ops: Vec::new(),
             variables: 0,
             labels: 0,

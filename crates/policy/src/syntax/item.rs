@@ -1,6 +1,6 @@
 //! Parses the declarations of a contract file.
 
-use super::{Crossing, Item, Object, token::Tokens};
+use super::{Crossing, Item, Object, Occasion, token::Tokens};
 use crate::{Error, Position};
 
 pub fn parse<'a>(file: &'a str, text: &'a str) -> Result<Vec<(Position<'a>, Item<'a>)>, Error> {
@@ -20,6 +20,7 @@ impl<'a> Tokens<'a> {
             "call" => return self.crossing().map(Item::Call),
             "entry" => return self.crossing().map(Item::Entry),
             "export" => return self.crossing().map(Item::Export),
+            "reads" => return self.reads(),
             "load" => return Ok(Item::Survey(None, self.block()?)),
             "section" => {
                 let name = self.text()?;
@@ -46,6 +47,26 @@ impl<'a> Tokens<'a> {
         };
         self.expect(";")?;
         Ok(item)
+    }
+
+    fn reads(&mut self) -> Result<Item<'a>, Error> {
+        let at = self.at;
+        let occasion = match self.take() {
+            "call" => Occasion::Call,
+            "entry" => Occasion::Entry,
+            "type" => Occasion::Type,
+            "held" => Occasion::Held,
+            "load" => Occasion::Load,
+            _ => return Err(at.error("expected call, entry, type, held or load")),
+        };
+        let crossing = match occasion {
+            Occasion::Load => self.terms()?,
+            _ => self.crossing()?,
+        };
+        match crossing.after.is_empty() && crossing.failure.is_empty() {
+            true => Ok(Item::Reads(occasion, crossing)),
+            false => Err(at.error("`reads` has no `after` or `failure`")),
+        }
     }
 
     fn object(&mut self) -> Result<Object<'a>, Error> {

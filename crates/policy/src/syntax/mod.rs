@@ -14,6 +14,8 @@ pub enum Item<'a> {
     Call(Crossing<'a>),
     Entry(Crossing<'a>),
     Export(Crossing<'a>),
+    /// Applies only where loads are checked.
+    Reads(Occasion, Crossing<'a>),
     /// Imports, and why.
     Forbid(Vec<&'a str>, &'a str),
     /// A role, and the kernel functions that may take it.
@@ -24,6 +26,16 @@ pub enum Item<'a> {
     Survey(Option<(&'a str, &'a str)>, Block<'a>),
     Macro(&'a str, Vec<&'a str>, Block<'a>),
     Constant(&'a str, Expression<'a>),
+}
+
+/// What a `reads` declaration is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Occasion {
+    Call,
+    Entry,
+    Type,
+    Held,
+    Load,
 }
 
 #[derive(Debug)]

@@ -1,10 +1,10 @@
-//! Decides which stores need a check, which can share one, and where it goes.
+//! Decides which stores and loads need a check, which can share one, and where it goes.
 
-use iced_x86::{Code, Mnemonic, OpKind, Register};
+use iced_x86::{Code, Mnemonic, Register};
 use ringfence_kmod::Place;
 
 use super::{Flow, Frame, Locals};
-use crate::input::{FLAGS, SCRATCH, Store, StoreKind, register_bit};
+use crate::input::{Access, AccessKind, FLAGS, SCRATCH, register_bit};
 use crate::program::{Field, Node, NodeId, Op, Program, Target};
 use crate::{Cause, Error, Stores};
 
@@ -17,6 +17,7 @@ pub struct Plan {
     /// Each guard, with the node that it goes before; sorted.
     pub guards: Vec<(NodeId, Guard)>,
     pub stores: Stores,
+    pub loads: Stores,
 }
 
 pub enum Guard {
@@ -24,10 +25,10 @@ pub enum Guard {
     Inline {
         start: Operand,
         span: u8,
-        stores: Vec<(NodeId, Store)>,
+        stores: Vec<(NodeId, Access)>,
     },
     /// A call to a helper, for this store of the node itself.
-    Helper(Store),
+    Helper(Access),
 }
 
 /// A memory operand, without its segment.
@@ -42,12 +43,13 @@ pub struct Operand {
 }
 
 impl Operand {
-    /// A node's memory operand; for a string instruction, its destination.
+    pub fn of_access(node: &Node, access: Access) -> Operand {
+        (access.pointer).map_or_else(|| Operand::of(node), |pointer| Operand::at(pointer, 0))
+    }
+
+    /// A node's explicit memory operand.
     pub fn of(node: &Node) -> Operand {
         let insn = &node.insn;
-        if insn.op0_kind() == OpKind::MemoryESRDI {
-            return Operand::at(Register::RDI, 0);
-        }
         Operand {
             base: insn.memory_base(),
             index: insn.memory_index(),
@@ -120,6 +122,7 @@ pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Res
         plan: Plan {
             guards: Vec::new(),
             stores: Stores::default(),
+            loads: Stores::default(),
         },
         run_start: 0,
         is_open: false,
@@ -133,8 +136,15 @@ pub fn plan(program: &Program, flow: &Flow, live: &[u8], locals: &Locals) -> Res
         if matches!(node.op, Op::Switch(_)) && live[id] & FLAGS != 0 {
             return Err(program.refuse(id, Cause::FlagsAcrossTable));
         }
-        if let Some(store) = node.effects.store {
-            (planner.store(id, store, &state.frame)).map_err(|cause| program.refuse(id, cause))?;
+        for access in node
+            .effects
+            .loads
+            .into_iter()
+            .chain([node.effects.store])
+            .flatten()
+        {
+            (planner.access(id, access, &state.frame))
+                .map_err(|cause| program.refuse(id, cause))?;
         }
         if !matches!(node.op, Op::Plain | Op::Padding)
             || node.fixup.is_some()
@@ -168,34 +178,50 @@ impl Planner<'_> {
         (self.run_start, self.is_open) = (id, false);
     }
 
-    fn store(&mut self, id: NodeId, store: Store, frame: &Frame) -> Result<(), Cause> {
-        let node = &self.program.nodes[id];
-        let counts = &mut self.plan.stores;
-        // One that names a return address or a saved register from the frame pointer is checked,
-        // and so is stopped if it is ever reached.
-        let position = frame.position_of(node).filter(|&position| {
-            node.insn.memory_base() != Register::RBP
-                || !(i64::from(frame.floor)..8).contains(&position)
-        });
-        let count = match (store.kind, position) {
-            (StoreKind::Plain, Some(position)) => {
-                counts.frame += 1;
-                return (is_in_frame(node, frame, position, store.size).then_some(()))
-                    .ok_or(Cause::StoreOutsideFrame);
+    fn counts(&mut self, access: Access) -> &mut Stores {
+        match access.is_load {
+            true => &mut self.plan.loads,
+            false => &mut self.plan.stores,
+        }
+    }
+
+    fn access(&mut self, id: NodeId, store: Access, frame: &Frame) -> Result<(), Cause> {
+        let (program, node) = (self.program, &self.program.nodes[id]);
+        let counts = self.counts(store);
+        let is_unchecked = |&position: &i64| match store.is_load {
+            true => frame.contains(position, store.size),
+            // A store that names a return address or a saved register from the frame pointer
+            // is checked, and so is stopped if it is ever reached.
+            false => {
+                node.insn.memory_base() != Register::RBP
+                    || !(i64::from(frame.floor)..8).contains(&position)
             }
-            (StoreKind::PerCpu, _) if is_preempt_count(self.program, node, store) => {
+        };
+        let position = frame.position_of(node).filter(is_unchecked);
+        let count = match (store.kind, position) {
+            (AccessKind::Plain, Some(position)) => {
+                counts.frame += 1;
+                return ((store.is_load || is_in_frame(node, frame, position, store.size))
+                    .then_some(()))
+                .ok_or(Cause::StoreOutsideFrame);
+            }
+            (AccessKind::Plain, None) if store.is_load && is_own_data(program, node, store) => {
+                counts.fixed += 1;
+                return Ok(());
+            }
+            (AccessKind::PerCpu, _) if !store.is_load && is_preempt_count(program, node, store) => {
                 counts.preempt_count += 1;
                 return Ok(());
             }
-            (StoreKind::Plain, None) if node.is_user_access() => &mut counts.user,
-            (StoreKind::Plain, None) if i64::from(store.size) <= MAX_SPAN => {
+            (AccessKind::Plain, None) if node.is_user_access() => &mut counts.user,
+            (AccessKind::Plain, None) if i64::from(store.size) <= MAX_SPAN => {
                 self.inline(id, store);
                 return Ok(());
             }
-            (StoreKind::Plain, None) => &mut counts.wide,
-            (StoreKind::Repeated, _) => &mut counts.string,
-            (StoreKind::Bit, _) => &mut counts.bit,
-            (StoreKind::PerCpu, _) => &mut counts.per_cpu,
+            (AccessKind::Plain, None) => &mut counts.wide,
+            (AccessKind::Repeated, _) => &mut counts.string,
+            (AccessKind::Bit, _) => &mut counts.bit,
+            (AccessKind::PerCpu, _) => &mut counts.per_cpu,
         };
         *count += 1;
         self.plan.guards.push((id, Guard::Helper(store)));
@@ -203,13 +229,13 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn inline(&mut self, id: NodeId, store: Store) {
-        let operand = Operand::of(&self.program.nodes[id]);
+    fn inline(&mut self, id: NodeId, store: Access) {
+        let operand = Operand::of_access(&self.program.nodes[id], store);
         let value = Word::registers(&self.program.nodes[id]);
         if self.is_open && self.changed & value == 0 && self.merge(id, store, &operand) {
-            self.plan.stores.merged += 1;
+            self.counts(store).merged += 1;
         } else {
-            self.plan.stores.checked += 1;
+            self.counts(store).checked += 1;
             let place = self.place(id, operand.registers() | value);
             let passed = self.program.nodes[place..id].iter();
             self.changed = passed.fold(0, |all, node| all | node.effects.writes);
@@ -223,7 +249,7 @@ impl Planner<'_> {
         (self.run_start, self.is_open) = (id + 1, true);
     }
 
-    fn merge(&mut self, id: NodeId, store: Store, operand: &Operand) -> bool {
+    fn merge(&mut self, id: NodeId, store: Access, operand: &Operand) -> bool {
         let Some((
             _,
             Guard::Inline {
@@ -274,7 +300,27 @@ fn is_in_frame(node: &Node, frame: &Frame, position: i64, size: u8) -> bool {
     is_barrier || is_argument || (position >= sp && end <= frame.floor.into())
 }
 
-fn is_preempt_count(program: &Program, node: &Node, store: Store) -> bool {
+/// At a fixed place in a section that lasts as long as the module.
+fn is_own_data(program: &Program, node: &Node, load: Access) -> bool {
+    let operand = Operand::of_access(node, load);
+    let Some(Target::Symbol { symbol, addend }) = operand.field.map(|field| field.target) else {
+        return false;
+    };
+    let symbol = &program.module.symbols[symbol];
+    let Place::Section(section) = symbol.place else {
+        return false;
+    };
+    let section = &program.module.sections[section];
+    let room = section.data.len() as i64 - i64::from(load.size);
+    operand.registers() == 0
+        && (0..=room).contains(&addend.wrapping_add_unsigned(symbol.value))
+        && !section.name.starts_with(".init")
+        && !section.name.starts_with(".data..percpu")
+        && section.name != ".static_call.text"
+        && !matches!(&*section.name, ".modinfo" | "__versions")
+}
+
+fn is_preempt_count(program: &Program, node: &Node, store: Access) -> bool {
     use Mnemonic::{Add, Dec, Inc, Sub};
     let operand = Operand::of(node);
     let Some(Target::Symbol { symbol, addend }) = operand.field.map(|field| field.target) else {

@@ -78,6 +78,14 @@ impl Frame {
         position > -GAP
     }
 
+    /// Whether these bytes are certain to lie between `sp` and the end of the return address.
+    pub fn contains(&self, position: i64, size: u8) -> bool {
+        let end = position + i64::from(size);
+        let meets_gap =
+            |Realigned { from, .. }| end > (from - GAP).into() && position < from.into();
+        position >= self.sp.into() && end <= 8 && !self.realigned.is_some_and(meets_gap)
+    }
+
     /// The position that a register points to.
     pub fn position_in(&self, register: Register) -> Option<i32> {
         match register {

@@ -10,7 +10,7 @@ use std::ops::Range;
 use iced_x86::{Mnemonic, OpKind, Register};
 
 use super::{Flow, Frame};
-use crate::input::StoreKind;
+use crate::input::AccessKind;
 use crate::program::{Node, NodeId, Op, Program};
 
 pub struct Locals {
@@ -75,8 +75,9 @@ fn escape(node: &Node, frame: &Frame) -> Option<i32> {
         return None;
     }
     let computes_address = insn.mnemonic() == Mnemonic::Lea
-        || (node.effects.store)
-            .is_some_and(|store| store.kind == StoreKind::Bit || frame.position_of(node).is_none());
+        || (node.effects.store).is_some_and(|store| {
+            store.kind == AccessKind::Bit || frame.position_of(node).is_none()
+        });
     let positions = (0..insn.op_count()).filter_map(|operand| match insn.op_kind(operand) {
         OpKind::Register => {
             (frame.position_in(insn.op_register(operand).full_register())).map(i64::from)

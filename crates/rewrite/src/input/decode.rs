@@ -10,7 +10,7 @@ use ringfence_kmod::{Dialect, Module, Place, elf};
 use super::tables::{self, Entry};
 use super::{Address, Role};
 use crate::program::{Dest, Node, NodeId, Op, Part, Program, Variant};
-use crate::{Cause, Error};
+use crate::{Cause, Error, Options};
 
 /// `X86_FEATURE_ALWAYS`, which every CPU has.
 const ALWAYS: u32 = 3 * 32 + 21;
@@ -75,6 +75,7 @@ impl Index {
 pub fn decode(
     module: &Module,
     dialect: Dialect,
+    options: Options,
     roles: Vec<Role>,
 ) -> Result<(Program<'_>, Index), Error> {
     let mut sites = Sites::new();
@@ -86,6 +87,7 @@ pub fn decode(
         program: Program {
             module,
             dialect,
+            options,
             roles,
             parts: Vec::new(),
             nodes: Vec::new(),

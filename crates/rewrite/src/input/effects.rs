@@ -25,23 +25,28 @@ pub struct Effects {
     /// The general registers that it may change, by [`register_bit`].
     pub writes: u16,
     /// Its store, unless that is a push.
-    pub store: Option<Store>,
+    pub store: Option<Access>,
+    /// What it only reads in memory, if loads are to be checked.
+    pub loads: [Option<Access>; 2],
     /// The width of its port I/O.
     pub port: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Store {
-    pub kind: StoreKind,
+pub struct Access {
+    pub kind: AccessKind,
     pub size: u8,
+    pub is_load: bool,
+    /// The register that holds the address, for a string instruction.
+    pub pointer: Option<Register>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StoreKind {
-    /// To the memory operand, or to `(%rdi)` for a single string instruction.
+pub enum AccessKind {
+    /// One element.
     Plain,
     Repeated,
-    /// To the memory operand, displaced by a bit offset in a register.
+    /// The memory operand, displaced by a bit offset in a register.
     Bit,
     PerCpu,
 }
@@ -59,6 +64,7 @@ pub fn effects(
     factory: &mut InstructionInfoFactory,
     insn: &Instruction,
     in_alternative: bool,
+    with_loads: bool,
 ) -> Result<Effects, Cause> {
     let info = factory.info(insn);
     let port = port_width(insn);
@@ -70,8 +76,20 @@ pub fn effects(
         kills: insn.rflags_modified() as u8 & FLAGS,
         writes: 0,
         store: store(insn, info)?,
+        loads: [None; 2],
         port,
     };
+    if with_loads {
+        let is_read = |&operand: &u32| {
+            is_memory(insn.op_kind(operand))
+                && matches!(info.op_access(operand), OpAccess::Read | OpAccess::CondRead)
+        };
+        for (load, operand) in (effects.loads.iter_mut()).zip((0..insn.op_count()).filter(is_read))
+        {
+            let uncheckable = || Cause::UncheckableLoad(spelled(insn.mnemonic()));
+            *load = Some(access(insn, operand, true).ok_or_else(uncheckable)?);
+        }
+    }
     if in_alternative && insn.mnemonic() == Mnemonic::Pushfq {
         // This is `local_save_flags()`, which wants only the interrupt flag.
         effects.reads = 0;
@@ -155,37 +173,52 @@ pub fn has_plain_address(insn: &Instruction) -> bool {
         && insn.segment_prefix() != Register::FS
 }
 
-fn store(insn: &Instruction, info: &InstructionInfo) -> Result<Option<Store>, Cause> {
-    use Mnemonic::{Btc, Btr, Bts, Call, Clzero, Pop, Push, Pushfq};
-    let uncheckable = || Cause::UncheckableStore(spelled(insn.mnemonic()));
-    let mut written = (info.used_memory().iter()).filter(|memory| is_write(memory.access()));
-    let memory = match (insn.mnemonic(), written.next()) {
-        (Clzero, _) => return Err(uncheckable()),
-        (Call | Push | Pushfq, _) | (_, None) => return Ok(None),
-        (Pop, _) => return Err(uncheckable()),
-        (_, Some(memory)) => memory,
+fn is_memory(kind: OpKind) -> bool {
+    use OpKind::*;
+    matches!(
+        kind,
+        Memory | MemorySegRSI | MemoryESRDI | MemorySegESI | MemoryESEDI
+    )
+}
+
+fn store(insn: &Instruction, info: &InstructionInfo) -> Result<Option<Access>, Cause> {
+    use Mnemonic::{Call, Clzero, Pop, Push, Pushfq};
+    let written = (info.used_memory().iter()).filter(|memory| is_write(memory.access()));
+    let store = match (insn.mnemonic(), written.count()) {
+        (Clzero, _) | (Pop, 1..) => None,
+        (Call | Push | Pushfq, _) | (_, 0) => return Ok(None),
+        (_, 1) => (0..insn.op_count())
+            .find(|&operand| is_memory(insn.op_kind(operand)) && is_write(info.op_access(operand)))
+            .and_then(|operand| access(insn, operand, false)),
+        _ => None,
     };
-    let is_operand = (0..insn.op_count()).any(|operand| {
-        matches!(insn.op_kind(operand), OpKind::Memory | OpKind::MemoryESRDI)
-            && is_write(info.op_access(operand))
-    });
-    let size = insn.memory_size().size();
-    if written.next().is_some()
-        || !is_operand
-        || !has_plain_address(insn)
-        || !size.is_power_of_two()
-        || size > 64
+    (store.map(Some)).ok_or_else(|| Cause::UncheckableStore(spelled(insn.mnemonic())))
+}
+
+/// `None` if no check can express what the operand reaches.
+fn access(insn: &Instruction, operand: u32, is_load: bool) -> Option<Access> {
+    use Mnemonic::{Bt, Btc, Btr, Bts};
+    let (pointer, is_per_cpu) = match (insn.op_kind(operand), insn.segment_prefix() == Register::GS)
     {
-        return Err(uncheckable());
-    }
-    let is_bit = matches!(insn.mnemonic(), Btc | Btr | Bts) && insn.op1_kind() == OpKind::Register;
-    let kind = match memory.segment() {
-        Register::GS if !is_bit => StoreKind::PerCpu,
-        Register::GS => return Err(uncheckable()),
-        _ if is_bit => StoreKind::Bit,
-        _ if is_repeated(insn) => StoreKind::Repeated,
-        _ => StoreKind::Plain,
+        (OpKind::Memory, is_per_cpu) => (None, is_per_cpu),
+        (OpKind::MemoryESRDI, _) => (Some(Register::RDI), false),
+        (OpKind::MemorySegRSI, false) => (Some(Register::RSI), false),
+        _ => return None,
     };
-    let size = size as u8;
-    Ok(Some(Store { kind, size }))
+    let is_bit =
+        matches!(insn.mnemonic(), Bt | Btc | Btr | Bts) && insn.op1_kind() == OpKind::Register;
+    let kind = match (is_per_cpu, is_bit) {
+        (true, true) => return None,
+        (true, false) => AccessKind::PerCpu,
+        (false, true) => AccessKind::Bit,
+        _ if is_repeated(insn) => AccessKind::Repeated,
+        _ => AccessKind::Plain,
+    };
+    let size = insn.memory_size().size();
+    (has_plain_address(insn) && size.is_power_of_two() && size <= 64).then_some(Access {
+        kind,
+        size: size as u8,
+        is_load,
+        pointer,
+    })
 }

@@ -58,10 +58,10 @@ fn add(program: &mut Program, function: PartId) -> NodeId {
         condition: None,
         to: Dest::Return,
     };
-    let nodes = &mut program.nodes;
-    nodes.extend((0..FORWARDED / 8).map(|_| plain(&COPY_WORD, part)));
+    let (nodes, with_loads) = (&mut program.nodes, program.options.reads);
+    nodes.extend((0..FORWARDED / 8).map(|_| plain(&COPY_WORD, part, with_loads)));
     nodes.push(Node::new(Op::Call(Dest::Node(body.start)), part, 0));
-    nodes.push(plain(&DROP_COPY, part));
+    nodes.push(plain(&DROP_COPY, part, with_loads));
     nodes.push(Node::new(leave, part, 0));
     let symbols = std::mem::take(&mut program.parts[function].symbols);
     program.parts.push(Part {
@@ -74,9 +74,9 @@ fn add(program: &mut Program, function: PartId) -> NodeId {
     start
 }
 
-fn plain(bytes: &'static [u8], part: PartId) -> Node<'static> {
+fn plain(bytes: &'static [u8], part: PartId, with_loads: bool) -> Node<'static> {
     let insn = Decoder::new(64, bytes, DecoderOptions::NONE).decode();
-    let effects = effects::effects(&mut InstructionInfoFactory::new(), &insn, false);
+    let effects = effects::effects(&mut InstructionInfoFactory::new(), &insn, false, with_loads);
     Node {
         bytes,
         insn,

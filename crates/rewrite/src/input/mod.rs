@@ -14,10 +14,10 @@ mod unnamed;
 
 use ringfence_kmod::{Dialect, Module};
 
-use crate::Error;
 use crate::program::Program;
+use crate::{Error, Options};
 
-pub use effects::{Effects, FLAGS, SCRATCH, Store, StoreKind, register_bit};
+pub use effects::{Access, AccessKind, Effects, FLAGS, SCRATCH, register_bit};
 pub use forwarders::{FORWARDED, add_forwarders};
 pub use sections::{Role, new_name, roles};
 pub use unnamed::Unnamed;
@@ -49,9 +49,9 @@ impl Address {
     }
 }
 
-pub fn lift(module: &Module, dialect: Dialect) -> Result<Program<'_>, Error> {
+pub fn lift(module: &Module, dialect: Dialect, options: Options) -> Result<Program<'_>, Error> {
     let roles = sections::roles(module)?;
-    let (mut program, index) = decode::decode(module, dialect, roles)?;
+    let (mut program, index) = decode::decode(module, dialect, options, roles)?;
     let trampolines = sites::trampolines(&program, &index)?;
     operands::resolve(&mut program, &index, &trampolines)?;
     switches::resolve(&mut program, &index)?;

@@ -37,9 +37,19 @@ pub fn resolve(
             relocs: &relocs[..count],
         };
         let refuse = |cause| program.refuse(id, cause);
-        let effects =
-            effects::effects(&mut factory, &insn, source.body.is_some()).map_err(refuse)?;
+        let (in_alternative, with_loads) = (source.body.is_some(), program.options.reads);
+        let mut effects =
+            effects::effects(&mut factory, &insn, in_alternative, with_loads).map_err(refuse)?;
         let (op, fields) = operands.resolve().map_err(refuse)?;
+        if let Op::Call(Dest::Paravirt(_))
+        | Op::Jump {
+            to: Dest::Paravirt(_),
+            ..
+        } = op
+        {
+            // The gate reads the pointer.
+            effects.loads = [None; 2];
+        }
         let node = &mut program.nodes[id];
         (node.op, node.fields, node.effects) = (op, fields, effects);
     }

@@ -48,6 +48,7 @@ pub fn resolve(program: &mut Program, index: &Index) -> Result<(), Error> {
         // A table of functions alone makes a tail call.
         if cases.iter().any(|case| case.to.is_some()) {
             let node = &mut program.nodes[id];
+            node.effects.loads = [None; 2];
             node.op = Op::Switch(Box::new(Switch {
                 register: dispatch.register,
                 table: (!dispatch.is_index)

@@ -53,6 +53,8 @@ pub enum Referent {
     Symbol(usize),
     /// The start of one of its sections that is kept.
     Section(usize),
+    /// The start of `.ringfence.coverage`.
+    Coverage,
     /// An undefined symbol.
     Named(Cow<'static, str>),
     Label(Label),

@@ -53,6 +53,7 @@ pub fn emit<'a>(
             entries: analysis.entries.len(),
             tagged_frames: analysis.locals.tagged_frames(),
             stores: analysis.plan.stores.clone(),
+            loads: analysis.plan.loads.clone(),
             ..Census::default()
         },
         has_group: has_exports || module.info("depends").is_some_and(|list| !list.is_empty()),
@@ -111,7 +112,7 @@ impl<'a> Emitter<'a> {
                 self.frame_tags(id, range, false);
             }
             self.port_check(id);
-            if let Some((_, guard)) = guards.next_if(|(at, _)| *at == id) {
+            while let Some((_, guard)) = guards.next_if(|(at, _)| *at == id) {
                 self.guard(id, guard);
             }
             self.node(id, state.continues);

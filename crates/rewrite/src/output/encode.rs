@@ -72,6 +72,12 @@ impl Assembler {
         }
     }
 
+    /// `movb $1, .ringfence.coverage+NUMBER(%rip)`.
+    pub fn set_coverage_byte(&mut self, number: usize) {
+        self.put(&[0xc6, 0x05, 0, 0, 0, 0, 1]);
+        self.refer(5, elf::R_X86_64_PC32, Referent::Coverage, number as i64 - 5);
+    }
+
     pub fn set_r11(&mut self, value: u32) {
         self.put(&[0x41, 0xbb]);
         self.put(&value.to_le_bytes());

@@ -10,10 +10,10 @@ use super::encode::{
     DROP_WORD, IF_EQUAL, IF_NOT_BELOW, IF_NOT_EQUAL, Load, POP_R11, POPF, PORT_FROM_DX,
     PUSH_ADDRESS, PUSHF, ShadowOp,
 };
-use crate::Class;
 use crate::analysis::{Frame, Guard, Operand, Word};
-use crate::input::{FLAGS, SCRATCH, Store, StoreKind, register_bit};
+use crate::input::{Access, AccessKind, FLAGS, SCRATCH, register_bit};
 use crate::program::{Fixup, NodeId};
+use crate::{Class, Site};
 
 /// `EX_TYPE_DEFAULT`: the fix-up only jumps.
 const JUMP_ONLY: u32 = 1;
@@ -42,7 +42,7 @@ enum Work<'a> {
         start: Operand,
         span: u8,
         width: u8,
-        stores: &'a [(NodeId, Store)],
+        stores: &'a [(NodeId, Access)],
     },
     BackShadow(NodeId),
     CloseUser(NodeId),
@@ -50,6 +50,9 @@ enum Work<'a> {
 
 impl<'a> Emitter<'a> {
     pub fn guard(&mut self, id: NodeId, guard: &'a Guard) {
+        if self.program.options.coverage {
+            self.note_reached(id, guard);
+        }
         self.set_class(Class::FastPath);
         let first = self.asm.here();
         let live = self.analysis.live[id];
@@ -69,6 +72,23 @@ impl<'a> Emitter<'a> {
                 this.store_helper(id, *store);
             }
         });
+    }
+
+    fn note_reached(&mut self, id: NodeId, guard: &Guard) {
+        let check = self.marks.checks.len();
+        self.set_class(Class::Other);
+        self.asm.set_coverage_byte(check);
+        let served = match guard {
+            Guard::Inline { stores, .. } => stores.iter().map(|&(id, _)| id).collect(),
+            Guard::Helper(_) => vec![id],
+        };
+        for node in served.into_iter().map(|id| &self.program.nodes[id]) {
+            self.marks.sites.push(Site {
+                function: self.program.parts[node.part].name.into(),
+                offset: node.origin,
+                check,
+            });
+        }
     }
 
     pub fn port_check(&mut self, id: NodeId) {
@@ -151,7 +171,7 @@ impl<'a> Emitter<'a> {
                 }
                 self.asm.bind(exact);
                 for &(id, store) in stores {
-                    let address = Operand::of(&self.program.nodes[id]);
+                    let address = Operand::of_access(&self.program.nodes[id], store);
                     if address.registers() & register_bit(Register::R11) != 0 {
                         (self.asm).load_r11(Load::Contents, &Operand::at(Register::RSP, 0));
                     }
@@ -184,7 +204,7 @@ impl<'a> Emitter<'a> {
         fits
     }
 
-    fn fast_path(&mut self, start: Operand, span: u8, stores: &'a [(NodeId, Store)]) {
+    fn fast_path(&mut self, start: Operand, span: u8, stores: &'a [(NodeId, Access)]) {
         // The first byte may be the last of its granule.
         let width = (1 + (span - 1).div_ceil(GRANULE as u8)).next_power_of_two();
         let (slow, exact) = (self.asm.label(), self.asm.label());
@@ -204,25 +224,28 @@ impl<'a> Emitter<'a> {
         self.defer(slow, back, work);
     }
 
-    fn store_helper(&mut self, id: NodeId, Store { kind, size }: Store) {
+    fn store_helper(&mut self, id: NodeId, access: Access) {
+        let (kind, size) = (access.kind, access.size);
         let node = &self.program.nodes[id];
         let name = match kind {
-            StoreKind::Plain if node.is_user_access() => "user",
-            StoreKind::Repeated if node.is_user_access() => "userrep",
-            StoreKind::Plain => "store",
-            StoreKind::Repeated => "rep",
-            StoreKind::Bit => "bit",
-            StoreKind::PerCpu => "percpu",
+            AccessKind::Plain if node.is_user_access() => "user",
+            AccessKind::Repeated if node.is_user_access() => "userrep",
+            AccessKind::Plain if access.is_load => "",
+            AccessKind::Plain => "store",
+            AccessKind::Repeated => "rep",
+            AccessKind::Bit => "bit",
+            AccessKind::PerCpu => "percpu",
         };
-        if kind == StoreKind::Bit {
+        if kind == AccessKind::Bit {
             self.asm.push(node.insn.op1_register());
             self.moved_stack(8);
         }
-        if kind != StoreKind::Repeated {
-            self.load(Load::Address, Operand::of(node));
+        if kind != AccessKind::Repeated || access.is_load {
+            self.load(Load::Address, Operand::of_access(node, access));
         }
-        self.call(format!("__rf_{name}{size}"), id);
-        if kind == StoreKind::Bit {
+        let prefix = if access.is_load { "load" } else { "" };
+        self.call(format!("__rf_{prefix}{name}{size}"), id);
+        if kind == AccessKind::Bit {
             self.asm.put(&DROP_WORD);
             self.moved_stack(-8);
         }

@@ -3,7 +3,7 @@
 use super::assembler::{Label, Text};
 use super::orc::Orc;
 use crate::program::{PartId, Record};
-use crate::{Check, Class, Layout, Range};
+use crate::{Check, Class, Layout, Range, Site};
 
 /// Each list is in the order of its first label.
 #[derive(Default)]
@@ -29,6 +29,7 @@ pub struct Marks<'a> {
     pub classes: Vec<(Label, Class)>,
     /// The first instruction, how many stores it serves, and whether it is inline.
     pub checks: Vec<(Label, usize, bool)>,
+    pub sites: Vec<Site>,
 }
 
 impl Marks<'_> {
@@ -43,7 +44,12 @@ impl Marks<'_> {
                 inline,
             })
             .collect();
-        Layout { ranges, checks }
+        let sites = self.sites.clone();
+        Layout {
+            ranges,
+            checks,
+            sites,
+        }
     }
 }
 

@@ -103,6 +103,7 @@ impl<'a> Writer<'a> {
             let (symbol, addend) = match &reference.to {
                 Referent::Symbol(symbol) => (*symbol, 0),
                 Referent::Section(index) => (self.kept_symbol(*index), 0),
+                Referent::Coverage => (self.kept_symbol(usize::MAX), 0),
                 Referent::Named(name) => (self.symbols.undefined(name), 0),
                 Referent::Label(label) => {
                     (self.symbols.section(TEXT), self.text.offset(*label).into())
@@ -118,7 +119,8 @@ impl<'a> Writer<'a> {
         section
     }
 
-    /// The symbol for the start of a section of the original module.
+    /// The symbol for the start of a section of the original module; past the last, for
+    /// the first that is generated.
     fn kept_symbol(&mut self, index: usize) -> usize {
         let before = kept_sections(self.program).take_while(|&kept| kept < index);
         self.symbols.section(TEXT + 1 + before.count())

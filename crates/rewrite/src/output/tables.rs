@@ -15,8 +15,18 @@ const WRITABLE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
 pub(super) fn generate(writer: &mut Writer, marks: &Marks) -> Vec<Section> {
     let first = TEXT + 1 + kept_sections(writer.program).count();
     let mut sections = Vec::new();
+    let options = writer.program.options;
+    sections.extend(options.coverage.then(|| Section {
+        data: vec![0; marks.checks.len()],
+        ..Section::new(".ringfence.coverage", WRITABLE, 1)
+    }));
+    sections.extend(
+        options
+            .reads
+            .then(|| Section::new(".ringfence.reads", 0, 1)),
+    );
     if !marks.alternatives.is_empty() {
-        sections.extend(writer.alternatives(marks, first));
+        sections.extend(writer.alternatives(marks, first + sections.len()));
     }
     sections.extend(writer.orc(marks));
     let (relative, absolute) = (elf::R_X86_64_PC32, elf::R_X86_64_64);

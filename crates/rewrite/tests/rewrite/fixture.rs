@@ -3,7 +3,7 @@
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Instruction};
 use proptest::test_runner::{Config, RngSeed};
 use ringfence_kmod::{Dialect, Module, Place, Reloc, Section, Symbol, elf};
-use ringfence_rewrite::{Cause, Error, Rewritten, rewrite};
+use ringfence_rewrite::{Cause, Error, Options, Rewritten, rewrite};
 
 pub const CODE: u32 = elf::SHF_ALLOC | elf::SHF_EXECINSTR;
 
@@ -20,6 +20,7 @@ pub fn seeded() -> Config {
 pub struct Fixture {
     pub module: Module,
     pub dialect: Dialect,
+    pub options: Options,
 }
 
 impl Fixture {
@@ -27,6 +28,7 @@ impl Fixture {
         let mut fixture = Fixture {
             module: Module::default(),
             dialect: Dialect::LINUX_6_12,
+            options: Options::default(),
         };
         fixture.section(".text", CODE);
         fixture.section(".rodata", elf::SHF_ALLOC).data = vec![0; 64];
@@ -118,7 +120,9 @@ impl Fixture {
     }
 
     pub fn try_rewrite(&self) -> Result<Rewritten, Error> {
-        rewrite(&self.module, self.dialect, &|import| import == "panic")
+        rewrite(&self.module, self.dialect, self.options, &|import| {
+            import == "panic"
+        })
     }
 
     pub fn rewrite(&self) -> Output {

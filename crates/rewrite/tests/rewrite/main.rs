@@ -3,6 +3,7 @@
 mod blobs;
 mod fixture;
 mod frames;
+mod options;
 mod refusals;
 mod stores;
 mod tables;

@@ -93,7 +93,7 @@ fn sections_that_nothing_accounts_for_are_refused() {
 fn a_checked_module_is_not_rewritten_again() {
     let once = Fixture::of("c3").rewrite().0.module;
     assert_eq!(
-        rewrite(&once, Dialect::LINUX_6_12, &|_| false).unwrap_err(),
+        rewrite(&once, Dialect::LINUX_6_12, Default::default(), &|_| false).unwrap_err(),
         Error::AlreadyConfined
     );
 }

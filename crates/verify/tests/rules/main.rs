@@ -42,5 +42,6 @@ mod checks;
 mod code;
 mod frames;
 mod layout;
+mod loads;
 mod robustness;
 mod tables;

@@ -15,7 +15,7 @@ fn message_names_the_place_and_escapes_it() {
     symbol.unwrap().name = "a\u{1b}[2J\n".into();
     assert_eq!(
         verify(&module).unwrap_err().to_string(),
-        r#"function "a\u{1b}[2J\n"+0x5: no check covers this store or port access"#
+        r#"function "a\u{1b}[2J\n"+0x5: no check covers this store, load or port access"#
     );
 }
 
