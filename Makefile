@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 CARGO := env cargo
 SCRIPTS = $(shell find . -name target -prune -o -name '*.sh' -print) $(wildcard scripts/*) .ci/run
 
-.PHONY: build setup demo test drivers reads lint bench
+.PHONY: build setup demo test drivers reads cycles lint bench
 
 build: setup
 	$(CARGO) build --release --locked
@@ -26,6 +26,9 @@ drivers: build
 
 reads: setup
 	$(CARGO) test --release --locked -p ringfence --test reads -- --include-ignored
+
+cycles: build
+	$(TARGET)/release/ringfence run virtio_blk --timeout 1800 -- tests/drivers/cycles.sh virtio_blk 1000
 
 lint: setup
 	$(CARGO) fmt --all --check

@@ -24,5 +24,9 @@ cp /tmp/symbols symbols
 for workload in "$@"; do
 	# shellcheck disable=SC2086
 	"$here/workload" $workload
+	if [ -e /proc/ringfence ]; then
+		grep MemFree /proc/meminfo >>memory
+		head -n 1 /proc/ringfence >>memory
+	fi
 done >/tmp/times
 cp /tmp/times times

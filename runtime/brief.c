@@ -56,16 +56,29 @@ void rf_give_brief(struct rf_class *class, unsigned long address, unsigned long 
 }
 EXPORT_SYMBOL(rf_give_brief);
 
-/* The slot must have been claimed. All of its shadow is backed. */
+/* A part of its shadow was cleared by another's free, and has been given back. */
+static noinline unsigned long vacate_slowly(struct rf_class *class, unsigned long address,
+					    struct rf_brief *slot)
+{
+	unsigned long size = slot->size;
+
+	rf_rights_revoke(slot->start, size);
+	for (int i = 0; i < class->field_count; i++)
+		rf_rights_revoke(address + class->fields[i].start, class->fields[i].size);
+	release(slot, VACANT);
+	return rf_lend_again(class, address, size);
+}
+
+/* The slot must have been claimed. */
 static __always_inline unsigned long vacate(struct rf_class *class, unsigned long address,
 					    struct rf_brief *slot)
 {
 	unsigned long size = slot->size;
 
-	if (size)
-		rf_shadow_try_fill(rf_shadow(slot->start), 0, size / 8);
-	if (class->pattern_size)
-		rf_shadow_try_fill(rf_fields_shadow(class, address), 0, class->pattern_size);
+	if ((size && unlikely(!rf_shadow_try_fill(rf_shadow(slot->start), 0, size / 8))) ||
+	    (class->pattern_size && unlikely(!rf_shadow_try_fill(rf_fields_shadow(class, address), 0,
+								 class->pattern_size))))
+		return vacate_slowly(class, address, slot);
 	release(slot, VACANT);
 	if (unlikely(READ_ONCE(slot->displaced)))
 		return rf_lend_again(class, address, size);
@@ -179,5 +192,6 @@ int rf_brief_join(struct rf_class *class)
 		return -ENOMEM;
 	class->brief->address = RETIRED;
 	class->owns_brief = true;
+	rf_account(RF_FOR_OBJECTS, RF_BRIEF_BYTES);
 	return 0;
 }

@@ -102,8 +102,10 @@ void rf_classes_leave(struct rf_domain *domain)
 		struct rf_class *class = &domain->desc->classes[i];
 
 		kfree(class->pattern);
-		if (class->owns_brief)
+		if (class->owns_brief) {
 			kvfree(class->brief);
+			rf_account(RF_FOR_OBJECTS, -RF_BRIEF_BYTES);
+		}
 	}
 }
 

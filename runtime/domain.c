@@ -176,6 +176,13 @@ static int set_up(struct rf_domain *domain)
 	return error;
 }
 
+/* The domain, its descriptor and its counters. */
+static long weight_of(const struct rf_module *desc)
+{
+	return sizeof(struct rf_domain) + sizeof(*desc) +
+	       (desc->import_count + desc->slot_count) * sizeof(long) * num_possible_cpus();
+}
+
 static void tear_down(struct rf_domain *domain)
 {
 	struct rf_domain *other;
@@ -194,7 +201,7 @@ static void tear_down(struct rf_domain *domain)
 	rf_views_forget(domain);
 	rf_tree_leave(domain);
 	if (domain->desc->counts)
-		rf_proc_retire(domain);
+		rf_tally_retire(domain);
 	rf_for_each_domain(other, domain->needs)
 		clear_bit(domain->id, other->kin);
 	clear_bit(domain->id, rf_all_domains);
@@ -203,6 +210,7 @@ static void tear_down(struct rf_domain *domain)
 	rf_callables_forget(domain);
 	rf_classes_leave(domain);
 	free_percpu(domain->desc->counts);
+	rf_account(RF_FOR_DOMAINS, -weight_of(domain->desc));
 	kfree(domain);
 }
 
@@ -236,6 +244,7 @@ static struct rf_domain *create(struct module *mod, struct rf_module *desc)
 		kfree(domain);
 		return ERR_PTR(-EPERM);
 	}
+	rf_account(RF_FOR_DOMAINS, weight_of(desc));
 	rcu_assign_pointer(rf_domains[id], domain);
 	WRITE_ONCE(rf_domain_limit, max(rf_domain_limit, id + 1));
 	set_bit(id, rf_all_domains);

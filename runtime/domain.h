@@ -67,6 +67,10 @@ int rf_shadow_init(void);
 void rf_shadow_exit(void);
 bool rf_shadow_back(u8 *shadow, unsigned long size);
 void rf_shadow_refill(void);
+bool rf_shadow_was_written(const u8 *shadow);
+void *rf_shadow_unmap(const u8 *shadow);
+void rf_shadow_flush(void *unused);
+void rf_shadow_free(void *page);
 void rf_shadow_refresh(const u8 *shadow);
 void rf_shadow_each(void (*action)(const u8 *shadow, unsigned long address, void *data),
 		    void *data);

@@ -202,6 +202,17 @@ static bool may_be_inside(const struct task_struct *task, const struct module *m
 	return chain_of(task) != newest;
 }
 
+/* Gives the stack of each task that is in a call into a module. The machine must be stopped. */
+void rf_calls_each_stack(void (*action)(unsigned long stack))
+{
+	struct task_struct *process, *task;
+
+	guard(rcu)();
+	for_each_process_thread(process, task)
+		if (chain_of(task))
+			action((unsigned long)task->stack);
+}
+
 static bool any_inside(const struct module *mod)
 {
 	struct task_struct *process, *task;

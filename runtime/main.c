@@ -10,8 +10,15 @@ MODULE_PARM_DESC(audit, "Record violations and let them happen");
 static void tidy(struct work_struct *work);
 static DECLARE_DEFERRABLE_WORK(tidy_work, tidy);
 
+/* Brings the next round forward. */
+void rf_tidy_soon(void)
+{
+	mod_delayed_work(system_wq, &tidy_work, 0);
+}
+
 static void tidy(struct work_struct *work)
 {
+	static unsigned int round;
 	struct rf_domain *domain;
 
 	rf_shadow_refill();
@@ -19,6 +26,9 @@ static void tidy(struct work_struct *work)
 	scoped_guard(mutex, &rf_domains_mutex) {
 		rf_for_each_domain(domain, rf_all_domains)
 			rf_pages_reap(domain, 1024);
+		rf_objects_fit();
+		if (++round % 2)
+			rf_reclaim();
 	}
 	schedule_delayed_work(&tidy_work, HZ);
 }

@@ -9,8 +9,10 @@
 #include <linux/hash.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
+#include <linux/stop_machine.h>
 
 #define SPARE_OBJECTS 256
+#define FIRST_BUCKET_BITS 13
 /* Shadow for more than this is backed before interrupts go off. */
 #define LARGE (8 * PAGE_SIZE)
 
@@ -19,17 +21,21 @@ struct spares {
 	unsigned int count;
 };
 
+/* These change only while the machine is stopped, so they are read with interrupts off. */
 static struct hlist_bl_head *buckets __read_mostly;
 static unsigned int bucket_bits __read_mostly;
 static struct kmem_cache *object_cache;
+/* Spares included. */
+static atomic_long_t object_count;
 static DEFINE_PER_CPU(struct spares, spares);
 
 static __always_inline struct hlist_bl_head *lock_bucket(unsigned long address,
 							 unsigned long *flags)
 {
-	struct hlist_bl_head *bucket = &buckets[hash_64(address, bucket_bits)];
+	struct hlist_bl_head *bucket;
 
 	local_irq_save(*flags);
+	bucket = &buckets[hash_64(address, bucket_bits)];
 	while (unlikely(test_and_set_bit_lock(0, (unsigned long *)bucket)))
 		while (test_bit(0, (unsigned long *)bucket))
 			cpu_relax();
@@ -83,12 +89,31 @@ static __always_inline void uncache(const struct rf_class *class, unsigned long 
 	WRITE_ONCE(*slot, slot < class->domain->desc->cache + RF_MAX_CLASSES);
 }
 
+static noinline struct rf_object *allocate_object(void)
+{
+	struct rf_object *object = kmem_cache_alloc(object_cache, GFP_ATOMIC | __GFP_NOWARN);
+
+	if (!object)
+		return NULL;
+	rf_account(RF_FOR_OBJECTS, sizeof(*object));
+	if (atomic_long_inc_return(&object_count) == 1L << bucket_bits)
+		rf_tidy_soon();
+	return object;
+}
+
+static noinline void release_object(struct rf_object *object)
+{
+	kmem_cache_free(object_cache, object);
+	rf_account(RF_FOR_OBJECTS, -sizeof(*object));
+	atomic_long_dec(&object_count);
+}
+
 static __always_inline struct rf_object *new_object(void)
 {
 	struct hlist_bl_node *node = __this_cpu_read(spares.first);
 
 	if (unlikely(!node))
-		return kmem_cache_alloc(object_cache, GFP_ATOMIC | __GFP_NOWARN);
+		return allocate_object();
 	__this_cpu_write(spares.first, node->next);
 	__this_cpu_dec(spares.count);
 	return container_of(node, struct rf_object, link);
@@ -97,7 +122,7 @@ static __always_inline struct rf_object *new_object(void)
 static __always_inline void free_object(struct rf_object *object)
 {
 	if (unlikely(__this_cpu_read(spares.count) >= SPARE_OBJECTS)) {
-		kmem_cache_free(object_cache, object);
+		release_object(object);
 		return;
 	}
 	object->link.next = __this_cpu_read(spares.first);
@@ -392,20 +417,21 @@ EXPORT_SYMBOL(rf_extent);
 /* Goes through the buckets from *cursor, and then the brief objects, until one matches. */
 bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data)
 {
-	for (; *cursor < 1UL << bucket_bits; ++*cursor) {
-		struct hlist_bl_head *bucket = &buckets[*cursor];
+	for (; *cursor < 1UL << READ_ONCE(bucket_bits); ++*cursor) {
+		struct hlist_bl_head *bucket;
 		struct hlist_bl_node *node;
 		struct rf_object *object;
 		unsigned long flags;
 		bool found = false;
 
-		if (hlist_bl_empty(bucket))
-			continue;
 		local_irq_save(flags);
-		hlist_bl_lock(bucket);
-		hlist_bl_for_each_entry(object, node, bucket, link)
-			found = found || match(object, data);
-		hlist_bl_unlock(bucket);
+		bucket = &buckets[*cursor];
+		if (!hlist_bl_empty(bucket)) {
+			hlist_bl_lock(bucket);
+			hlist_bl_for_each_entry(object, node, bucket, link)
+				found = found || match(object, data);
+			hlist_bl_unlock(bucket);
+		}
 		local_irq_restore(flags);
 		if (found)
 			return true;
@@ -413,9 +439,49 @@ bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data)
 	return rf_brief_find(match, data);
 }
 
+struct table {
+	struct hlist_bl_head *buckets;
+	unsigned int bits;
+};
+
+/* No object moves to a lower bucket, so a search that is under way misses none. */
+static int rehash(void *data)
+{
+	struct hlist_bl_node *node, *next;
+	struct table *new = data;
+	struct rf_object *object;
+
+	for (struct hlist_bl_head *old = buckets; old < buckets + BIT(bucket_bits); old++) {
+		hlist_bl_for_each_entry_safe(object, node, next, old, link) {
+			struct hlist_bl_head *bucket = &new->buckets[hash_64(object->address, new->bits)];
+
+			hlist_bl_lock(bucket);
+			hlist_bl_add_head(node, bucket);
+			hlist_bl_unlock(bucket);
+		}
+	}
+	swap(buckets, new->buckets);
+	swap(bucket_bits, new->bits);
+	return 0;
+}
+
+/* Grows the table if it is over half full. */
+void rf_objects_fit(void)
+{
+	struct table table = { .bits = order_base_2(atomic_long_read(&object_count)) + 1 };
+
+	if (table.bits <= bucket_bits)
+		return;
+	table.buckets = kvcalloc(BIT(++table.bits), sizeof(*buckets), GFP_KERNEL | __GFP_NOWARN);
+	if (table.buckets && !stop_machine(rehash, &table, NULL))
+		rf_account(RF_FOR_OBJECTS, (BIT(bucket_bits) - BIT(table.bits)) * sizeof(*buckets));
+	kvfree(table.buckets);
+}
+
 int rf_objects_init(void)
 {
-	bucket_bits = clamp(ilog2(totalram_pages()) - 3, 12, 20);
+	bucket_bits = FIRST_BUCKET_BITS;
+	rf_account(RF_FOR_OBJECTS, sizeof(*buckets) << bucket_bits);
 	buckets = kvcalloc(1UL << bucket_bits, sizeof(*buckets), GFP_KERNEL);
 	object_cache = KMEM_CACHE(rf_object, 0);
 	if (buckets && object_cache)

@@ -99,6 +99,10 @@ static inline unsigned long rf_bit_address(unsigned long address, unsigned long 
 	return address + (sign_extend64(bit, size * 8 - 1) >> 3 & -size);
 }
 
+/* main.c, reclaim.c */
+void rf_tidy_soon(void);
+void rf_reclaim(void);
+
 /* lookup.c */
 int rf_lookup_init(void);
 void *rf_find_function(const char *name);
@@ -130,6 +134,7 @@ void rf_views_forget(const struct rf_domain *domain);
 /* object.c */
 int rf_objects_init(void);
 void rf_objects_exit(void);
+void rf_objects_fit(void);
 int rf_object_add(struct rf_class *class, unsigned long address);
 unsigned long rf_lend_again(struct rf_class *class, unsigned long address, unsigned long result);
 bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data);
@@ -138,6 +143,7 @@ bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data);
 void rf_give_brief(struct rf_class *class, unsigned long address, unsigned long start,
 		   unsigned long size);
 unsigned long rf_take_brief(struct rf_class *class, unsigned long address);
+#define RF_BRIEF_BYTES (sizeof(struct rf_brief) << (32 - RF_BRIEF_SHIFT))
 long rf_brief_measure(struct rf_class *class, unsigned long address);
 long rf_brief_remove(struct rf_class *class, unsigned long address, struct rf_span *busy);
 bool rf_brief_find(rf_match_t match, void *data);
@@ -205,6 +211,7 @@ void rf_callables_forget(struct rf_domain *domain);
 
 /* frame.c */
 void __noreturn rf_unwind(void);
+void rf_calls_each_stack(void (*action)(unsigned long stack));
 void rf_calls_wait(struct rf_domain *domain);
 struct rf_frame *rf_frame_around(unsigned long address);
 bool rf_called_by_module(const struct rf_frame *frame);
@@ -242,10 +249,23 @@ unsigned long rf_format_3(const char *fmt, ...);
 unsigned long rf_format_4(const char *fmt, ...);
 unsigned long rf_format_5(const char *fmt, ...);
 
+/* tally.c */
+void rf_tallies_print(struct seq_buf *out);
+void rf_tally_retire(struct rf_domain *domain);
+void rf_tallies_exit(void);
+
 /* proc.c */
+enum rf_use { RF_FOR_SHADOW, RF_FOR_OBJECTS, RF_FOR_DOMAINS, RF_FOR_RECORDS, RF_USES };
+extern atomic_long_t rf_memory[RF_USES];
+
+/* Counts bytes that the runtime has taken, or if negative given back. */
+static inline void rf_account(enum rf_use use, long bytes)
+{
+	atomic_long_add(bytes, &rf_memory[use]);
+}
+
 int rf_proc_init(void);
 void rf_proc_exit(void);
-void rf_proc_retire(struct rf_domain *domain);
 void rf_json_string(struct seq_buf *out, const char *key, const char *text);
 
 #endif

@@ -2,7 +2,7 @@
 /*
  * The shadow's memory: one byte for each 8 bytes of the kernel's half of the
  * address space. All of it reads as zero through shared read-only tables until a
- * page is backed, and a backed page stays so.
+ * page is backed. It stays so at least until the machine is stopped (reclaim.c).
  *
  * Backing flushes no TLB. A CPU with a stale entry reads zero, which grants
  * nothing, and reads again before it refuses a store; its writes take a spurious
@@ -63,10 +63,26 @@ static unsigned long entry_for(const unsigned long *page, unsigned int level)
 	return __pa(page) | pgprot_val(page == blank[0] ? PAGE_KERNEL_RO : PAGE_KERNEL);
 }
 
+static unsigned long take_page(gfp_t gfp)
+{
+	unsigned long page = __get_free_page(gfp);
+
+	if (page)
+		rf_account(RF_FOR_SHADOW, PAGE_SIZE);
+	return page;
+}
+
+void rf_shadow_free(void *page)
+{
+	if (page)
+		rf_account(RF_FOR_SHADOW, -PAGE_SIZE);
+	free_page((unsigned long)page);
+}
+
 static unsigned long *new_page(void)
 {
 	gfp_t gfp = rf_may_sleep() ? GFP_NOIO : __GFP_HIGH;
-	unsigned long page = __get_free_page(gfp | __GFP_NOWARN);
+	unsigned long page = take_page(gfp | __GFP_NOWARN);
 
 	for (int i = 0; !page && i < RESERVE_PAGES; i++)
 		page = xchg(&reserve[i], 0);
@@ -77,7 +93,7 @@ void rf_shadow_refill(void)
 {
 	for (int i = 0; i < RESERVE_PAGES; i++)
 		if (!READ_ONCE(reserve[i]))
-			WRITE_ONCE(reserve[i], __get_free_page(GFP_KERNEL));
+			WRITE_ONCE(reserve[i], take_page(GFP_KERNEL));
 }
 
 static bool back_page(unsigned long address)
@@ -98,7 +114,7 @@ static bool back_page(unsigned long address)
 				page = NULL;
 			}
 		}
-		free_page((unsigned long)page);
+		rf_shadow_free(page);
 		if (level)
 			entry = entry_in(below(old), level, address);
 	}
@@ -122,6 +138,32 @@ bool rf_shadow_back(u8 *shadow, unsigned long size)
 		rf_shadow_refresh((u8 *)at);
 	}
 	return true;
+}
+
+static unsigned long *leaf_entry(const u8 *shadow)
+{
+	unsigned long *entry = top_entry((unsigned long)shadow);
+
+	for (int level = top - 1; level; level--)
+		entry = entry_in(below(READ_ONCE(*entry)), level, (unsigned long)shadow);
+	return entry;
+}
+
+/* Of a backed page, since this was last asked. A hint: a CPU that remembers the bit leaves it. */
+bool rf_shadow_was_written(const u8 *shadow)
+{
+	return test_and_clear_bit(_PAGE_BIT_DIRTY, leaf_entry(shadow));
+}
+
+/* Gives a backed page, no longer mapped, if it is empty. The machine must be stopped. */
+void *rf_shadow_unmap(const u8 *shadow)
+{
+	unsigned long *entry = leaf_entry(shadow), *page = below(*entry);
+
+	if (memchr_inv(page, 0, PAGE_SIZE))
+		return NULL;
+	WRITE_ONCE(*entry, entry_for(blank[0], 0));
+	return page;
 }
 
 struct visitor {
@@ -157,7 +199,7 @@ void rf_shadow_each(void (*action)(const u8 *shadow, unsigned long address, void
 		visit(READ_ONCE(*top_entry(at)), top - 1, at, &visitor);
 }
 
-static void flush_here(void *unused)
+void rf_shadow_flush(void *unused)
 {
 	__flush_tlb_all();
 }
@@ -206,7 +248,7 @@ int rf_shadow_init(void)
 	rf_shadow_offset = base - (rf_shadow_floor >> 3);
 	for (unsigned long at = base; at < base + length; at += unit)
 		WRITE_ONCE(*top_entry(at), entry_for(blank[top - 1], top - 1));
-	on_each_cpu(flush_here, NULL, 1);
+	on_each_cpu(rf_shadow_flush, NULL, 1);
 	rf_shadow_refill();
 	return 0;
 fail:
@@ -221,10 +263,10 @@ void rf_shadow_exit(void)
 
 		if (below(entry) == blank[top - 1])
 			continue;
-		on_each_cpu(flush_here, NULL, 1);
+		on_each_cpu(rf_shadow_flush, NULL, 1);
 		visit(entry, top - 1, at, &(struct visitor){ .frees = true });
 	}
-	on_each_cpu(flush_here, NULL, 1);
+	on_each_cpu(rf_shadow_flush, NULL, 1);
 	free_vm_area(area);
 	free_pool();
 }

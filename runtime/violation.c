@@ -252,6 +252,7 @@ bool rf_log_print(struct seq_buf *out, unsigned int index)
 int rf_log_init(void)
 {
 	records = vzalloc(sizeof(*records) * (MAX_RECORDS + 1));
+	rf_account(RF_FOR_RECORDS, sizeof(*records) * (MAX_RECORDS + 1));
 	return records ? 0 : -ENOMEM;
 }
 

@@ -8,7 +8,7 @@ use ringfence_rewrite::{Class, Layout};
 use crate::guest::{COUNTS, Finished, Job, Method, Side};
 use crate::histogram::{self, Histogram, USER};
 use crate::symbols::{Symbols, text_of};
-use crate::{Cost, Counted, Stores, SymbolCost, median};
+use crate::{Cost, Counted, Memory, Stores, SymbolCost, median};
 
 /// How many symbols a profile lists.
 const PROFILE_LENGTH: usize = 40;
@@ -17,6 +17,7 @@ const PROFILE_LENGTH: usize = 40;
 struct Typical {
     cost: Cost,
     stores: Option<Stores>,
+    memory: Option<Memory>,
     symbols: BTreeMap<String, f64>,
 }
 
@@ -38,6 +39,7 @@ pub(crate) fn measure(job: &Job, profile: bool) -> Result<Vec<Counted>> {
                 kernel_percent: (after.kernel / before.kernel - 1.0) * 100.0,
                 total_percent: (after.total / before.total - 1.0) * 100.0,
                 stores: confined.stores,
+                memory: confined.memory,
                 profile: if profile {
                     costliest(&baseline, &confined)
                 } else {
@@ -58,8 +60,16 @@ fn side(job: &Job, side: Side) -> Result<Vec<Typical>> {
         round.retain(|&address, _| !symbols.at(address).is_idle());
     }
     let workloads = job.workloads.iter().zip(job.by_workload(rounds)?);
+    let memory = match side == Side::Confined && job.subject.is_driver() {
+        true => crate::memory::parse(&guest.read("memory")?)?,
+        false => Vec::new(),
+    };
+    let mut memory = memory.into_iter();
     Ok(workloads
-        .map(|(w, rounds)| typical(rounds, w.operations.into(), &symbols, &layouts))
+        .map(|(w, rounds)| Typical {
+            memory: memory.next(),
+            ..typical(rounds, w.operations.into(), &symbols, &layouts)
+        })
         .collect())
 }
 
@@ -104,6 +114,7 @@ fn typical(
             deviation_percent: deviation / kernel * 100.0,
         },
         stores: stores(&round, layouts, operations),
+        memory: None,
         symbols: by_symbol,
     }
 }

@@ -6,6 +6,7 @@
 mod counted;
 mod guest;
 mod histogram;
+mod memory;
 mod results;
 mod suite;
 mod symbols;
@@ -14,7 +15,7 @@ mod timed;
 use anyhow::Result;
 use ringfence_lab::{Kernel, Refused};
 
-pub use results::{Cost, Counted, Results, Stores, SymbolCost, Timed};
+pub use results::{Cost, Counted, Memory, Results, Stores, SymbolCost, Timed};
 
 /// Runs the benchmarks that `name` selects, or all. `kernel` is as `--kernel` takes it.
 /// With `profile`, counted results list their costliest symbols.

@@ -24,6 +24,7 @@ pub struct Counted {
     pub kernel_percent: f64,
     pub total_percent: f64,
     pub stores: Option<Stores>,
+    pub memory: Option<Memory>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub profile: Vec<SymbolCost>,
 }
@@ -47,6 +48,16 @@ pub struct Stores {
     pub slow_path_each: f64,
     /// Instructions in one operation that tag and untag stack frames; not part of the above.
     pub frame_tags: f64,
+}
+
+/// Bytes, just after the work.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Memory {
+    /// What the runtime says that it has.
+    pub runtime: u64,
+    /// What the guest's kernel has left.
+    pub free: u64,
+    pub percent: f64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -149,6 +160,21 @@ impl Results {
         table(out, "Counted: checked stores", header, rows)
     }
 
+    fn memory(&self, out: &mut Formatter) -> fmt::Result {
+        let rows = self.counted.iter().filter_map(|row| {
+            let memory = row.memory?;
+            let [runtime, free] = [memory.runtime, memory.free].map(|n| (n / 1024).to_string());
+            Some([
+                row.name.clone(),
+                runtime,
+                free,
+                format!("{:.2}%", memory.percent),
+            ])
+        });
+        let header = ["", "runtime", "free", "share"];
+        table(out, "Counted: memory afterwards, in KiB", header, rows)
+    }
+
     fn times(&self, out: &mut Formatter) -> fmt::Result {
         let rows = self.timed.iter().map(|row| {
             [
@@ -173,6 +199,7 @@ impl Display for Results {
         writeln!(out, "Linux {}", self.kernel)?;
         self.counts(out)?;
         self.stores(out)?;
+        self.memory(out)?;
         for Counted {
             name,
             unit,

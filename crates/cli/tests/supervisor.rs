@@ -47,3 +47,25 @@ fn a_slot_of_the_example_pool_is_writable_until_it_is_put_back() {
     run.expect_status(3).expect_stderr("pool_user.c:20");
     assert_eq!(run.report.violations.len(), 1);
 }
+
+#[test]
+fn memory_follows_what_is_granted_and_not_what_the_machine_has() {
+    let rest = ["--memory", "6G", "--", "tests/supervisor/memory.pl"];
+    let run = run(&[&AGENT[..], &rest].concat());
+    run.expect_status(0);
+    assert_eq!(run.stdout, "at first 0 MiB\npassed\n");
+    assert!(run.report.memory["shadow"] > 0);
+}
+
+#[test]
+fn loading_a_module_again_and_again_takes_no_more_memory() {
+    let run = run(&[
+        "virtio_blk",
+        "--",
+        "tests/drivers/cycles.sh",
+        "virtio_blk",
+        "20",
+    ]);
+    run.expect_status(0);
+    assert_eq!(run.module("virtio_blk").loads, 21);
+}

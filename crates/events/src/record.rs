@@ -10,16 +10,24 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(tag = "record", rename_all = "snake_case")]
 pub enum Record {
-    Status { format: u32, lost_events: u64 },
+    Status {
+        format: u32,
+        lost_events: u64,
+        /// The bytes that the runtime has, by use.
+        #[serde(default)]
+        memory: BTreeMap<String, u64>,
+    },
     Module(Load),
     Violation(Box<Violation>),
 }
 
-/// What a module did during one load.
+/// What a module did during one load, or several that ended alike.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Load {
     pub name: String,
     pub state: State,
+    #[serde(default = "once")]
+    pub loads: u64,
     pub calls_in: u64,
     pub calls_out: u64,
     #[serde(default)]
@@ -29,6 +37,10 @@ pub struct Load {
     /// For each check, `1` if it was reached and `0` if not; empty without coverage.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reached: String,
+}
+
+fn once() -> u64 {
+    1
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]

@@ -21,6 +21,8 @@ pub struct Report {
     /// The first line of each oops and warning.
     pub kernel_warnings: Vec<String>,
     pub lost_events: u64,
+    /// The bytes that the runtime had at the end, by use.
+    pub memory: BTreeMap<String, u64>,
     pub violations: Vec<Violation>,
     pub modules: Vec<ModuleReport>,
 }
@@ -71,7 +73,11 @@ pub enum Verdict {
 impl Report {
     pub fn add(&mut self, record: Record) {
         match record {
-            Record::Status { lost_events, .. } => self.lost_events = lost_events,
+            Record::Status {
+                lost_events,
+                memory,
+                ..
+            } => (self.lost_events, self.memory) = (lost_events, memory),
             Record::Violation(violation) => self.violations.push(*violation),
             Record::Module(load) => {
                 let known = self.modules.iter().position(|m| m.name == load.name);
@@ -159,7 +165,7 @@ impl ModuleReport {
         if matches!(self.state, None | Some(State::Unloaded)) {
             self.state = Some(load.state);
         }
-        self.loads += 1;
+        self.loads = self.loads.saturating_add(load.loads);
         self.calls_in = self.calls_in.saturating_add(load.calls_in);
         self.calls_out = self.calls_out.saturating_add(load.calls_out);
         (self.reached).extend(load.reached.match_indices('1').map(|(check, _)| check));

@@ -3,7 +3,9 @@
  * Does what it is told through its parameter "order", and leaves the outcome in "result".
  * Agent.pm loads copies of it under other names, each of which is a domain.
  */
+#include <linux/delay.h>
 #include <linux/lcm.h>
+#include <linux/math.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
@@ -46,6 +48,38 @@ static long without_sleep(long verb)
 	return outcome;
 }
 
+/* Each allocation starts with the address of the one before. */
+static long hoard(long count, long size)
+{
+	void **last = NULL;
+
+	for (void **next; count-- && (next = kmalloc(size, GFP_KERNEL)); last = next)
+		*next = last;
+	return (long)last;
+}
+
+static long free_hoard(void **last)
+{
+	long count = 0;
+
+	for (void **next; last; last = next, count++) {
+		next = READ_ONCE(*last);
+		WRITE_ONCE(*last, NULL);
+		kfree(last);
+	}
+	return count;
+}
+
+/* Sleeps with no tag left on its stack, so that the shadow there is empty. */
+static noinline long doze(long milliseconds)
+{
+	char local[16] = {};
+
+	int_pow((unsigned long)local, 512);
+	msleep(milliseconds);
+	return READ_ONCE(local[0]);
+}
+
 static noinline long act(long verb, long a, long b, long c, long d, long e)
 {
 	void *start = (void *)a;
@@ -79,6 +113,9 @@ static noinline long act(long verb, long a, long b, long c, long d, long e)
 	case 'l': return lend_local(start, b, c, d, e);
 	case 'L': return show_local(start, b, c, d);
 	case 'u': return without_sleep(a);
+	case 'h': return hoard(a, b);
+	case 'H': return free_hoard(start);
+	case 'z': return doze(a);
 	case 'k': return (long)&result;
 	default: return -EINVAL;
 	}
