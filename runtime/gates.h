@@ -48,6 +48,7 @@ void rf_unbound(struct rf_domain *domain);
 void rf_unbalanced(struct rf_domain *domain);
 void __noreturn rf_abandon(void);
 void rf_refuse(struct rf_domain *domain, const char *reason, unsigned long address);
+unsigned long rf_fails(gfp_t flags, bool pooled);
 
 /* Contract primitives. */
 void rf_write(struct rf_domain *domain, unsigned long start, unsigned long size);

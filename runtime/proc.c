@@ -32,6 +32,7 @@ static void print_status(struct seq_buf *out)
 
 	seq_buf_printf(out, "{\"record\":\"status\",\"format\":%d,\"lost_events\":%ld,", FORMAT,
 		       atomic_long_read(&rf_lost_events));
+	seq_buf_printf(out, "\"failed_allocations\":%ld,", atomic_long_read(&rf_failed_allocations));
 	seq_buf_printf(out, "\"memory\":{\"sheets\":%lu", rf_spill_bytes());
 	for (int use = 0; use < RF_USES; use++)
 		seq_buf_printf(out, ",\"%s\":%ld", uses[use], atomic_long_read(&rf_memory[use]));

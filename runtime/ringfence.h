@@ -249,6 +249,9 @@ unsigned long rf_format_3(const char *fmt, ...);
 unsigned long rf_format_4(const char *fmt, ...);
 unsigned long rf_format_5(const char *fmt, ...);
 
+/* fault.c */
+extern atomic_long_t rf_failed_allocations;
+
 /* tally.c */
 void rf_tallies_print(struct seq_buf *out);
 void rf_tally_retire(struct rf_domain *domain);

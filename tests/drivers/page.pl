@@ -13,8 +13,9 @@ sub code { join ', ', map { "`$_`" } @_ }
 my ($kernel, @rows, %working, %subsystems, %without) = ('?');
 while (<STDIN>) {
 	chomp;
-	my ($name, $subsystem, $script, $first_try, $result, $path) = split /\t/;
-	my $report = read_report($path);
+	my ($name, $subsystem, $script, $first_try, $result, $error_paths, $path) = split /\t/;
+	my $report = read_report("$path.json");
+	my $failed = read_report("$path.failing.json")->{failed_allocations} // 0;
 	$kernel = $report->{kernel} // $kernel;
 	my ($calls, @busy) = (0);
 	for my $module (grep { $_->{confined} } @{ $report->{modules} }) {
@@ -29,7 +30,7 @@ while (<STDIN>) {
 		$subsystems{$subsystem} = 1;
 	}
 	push @rows, join ' | ', $name, $subsystem, code(sort @busy), code($script), $result, $calls,
-		$first_try;
+		"$error_paths ($failed)", $first_try;
 }
 
 my ($modules, $subsystems) = (scalar keys %working, scalar keys %subsystems);
@@ -42,10 +43,11 @@ with no violation and no kernel warning. `make drivers` runs each workout of
 
 A module is listed only if it was called for more than loading and unloading; libraries count.
 *Crossings* are calls in and out. *First try* means that the contracts written for other modules of
-the subsystem were enough.
+the subsystem were enough. *Error paths* is a second run, `tests/drivers/failing.sh`, with the number
+of [allocations that were made to fail](running.md#error-paths); it passes with no violation and no warning.
 
-| Workout | Subsystem | Modules | Script | Result | Crossings | First try |
-|---|---|---|---|---|--:|---|
+| Workout | Subsystem | Modules | Script | Result | Crossings | Error paths | First try |
+|---|---|---|---|---|--:|---|---|
 END
 print "| $_ |\n" for @rows;
 print "\n## Features that are off\n\n| Feature | In |\n|---|---|\n";

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, value_parser};
-use ringfence_lab::{DEFAULT_KERNEL, Options, Param, Size};
+use ringfence_lab::{DEFAULT_KERNEL, Failures, Options, Param, Size};
 
 const EXIT_STATUS: &str = "\
 Exit status, the first that applies:
@@ -119,6 +119,12 @@ pub struct Run {
     /// Report which check sites the run reached
     #[arg(long, conflicts_with = "unconfined")]
     coverage: bool,
+    /// Fail allocations at the gates: a share, with a seed (2% or 2%,7), or only one (nth=5)
+    #[arg(long, value_name = "WHICH", conflicts_with = "unconfined")]
+    fail_allocations: Option<Failures>,
+    /// Make these 512-byte sectors of the scratch disk give I/O errors
+    #[arg(long, value_name = "SECTOR,...", value_delimiter = ',')]
+    bad_sectors: Vec<u64>,
     /// Load the modules as they are
     #[arg(long, conflicts_with = "profile")]
     unconfined: bool,
@@ -166,6 +172,8 @@ impl From<Run> for Options {
                 reads: run.reads,
                 coverage: run.coverage,
             },
+            failures: run.fail_allocations,
+            bad_sectors: run.bad_sectors,
             audit: run.audit,
             unconfined: run.unconfined,
             timeout: Duration::from_secs(run.timeout),

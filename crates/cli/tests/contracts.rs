@@ -11,7 +11,8 @@ use ringfence_policy::{Contracts, Subject, compile};
 fn every_contract_compiles_and_calls_only_what_is_exported() {
     let target = Runtime::open(&common::kernel()).unwrap().target;
     let (exports, btf) = (target.exports(), Btf::parse(&target.btf).unwrap());
-    let contracts = Contracts::built_in().unwrap();
+    let mut contracts = Contracts::built_in().unwrap();
+    contracts.fail_allocations = true;
     let in_kernel = |name: &&str| exports.get(name).is_some_and(|e| e.provider == "vmlinux");
     let subject = Subject {
         calls: contracts.imports().filter(in_kernel).collect(),

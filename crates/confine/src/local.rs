@@ -18,6 +18,8 @@ const MAX_FILE_SIZE: u64 = 1 << 20;
 pub struct LocalContracts {
     files: Vec<(String, String)>,
     profiles: Vec<Profile>,
+    /// Whether gates let the runtime fail allocations.
+    pub fail_allocations: bool,
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
@@ -53,7 +55,7 @@ impl LocalContracts {
         }
         Ok(LocalContracts {
             files,
-            profiles: Vec::new(),
+            ..Self::default()
         })
     }
 
@@ -80,6 +82,7 @@ impl LocalContracts {
         target: &Target,
     ) -> Result<Contracts<'_>, Error> {
         let mut contracts = self.with_built_in()?;
+        contracts.fail_allocations = self.fail_allocations;
         let name = module.info("name").unwrap_or_default();
         let Some(profile) = self.profiles.iter().find(|profile| profile.is_for(name)) else {
             return Ok(contracts);

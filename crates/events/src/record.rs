@@ -13,6 +13,8 @@ pub enum Record {
     Status {
         format: u32,
         lost_events: u64,
+        #[serde(default)]
+        failed_allocations: u64,
         /// The bytes that the runtime has, by use.
         #[serde(default)]
         memory: BTreeMap<String, u64>,

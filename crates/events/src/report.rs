@@ -21,6 +21,8 @@ pub struct Report {
     /// The first line of each oops and warning.
     pub kernel_warnings: Vec<String>,
     pub lost_events: u64,
+    /// Those that `--fail-allocations` made fail.
+    pub failed_allocations: u64,
     /// The bytes that the runtime had at the end, by use.
     pub memory: BTreeMap<String, u64>,
     pub violations: Vec<Violation>,
@@ -75,9 +77,13 @@ impl Report {
         match record {
             Record::Status {
                 lost_events,
+                failed_allocations,
                 memory,
                 ..
-            } => (self.lost_events, self.memory) = (lost_events, memory),
+            } => {
+                (self.lost_events, self.memory) = (lost_events, memory);
+                self.failed_allocations = failed_allocations;
+            }
             Record::Violation(violation) => self.violations.push(*violation),
             Record::Module(load) => {
                 let known = self.modules.iter().position(|m| m.name == load.name);

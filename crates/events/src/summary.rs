@@ -169,6 +169,13 @@ impl Display for Report {
         for failure in &self.failures {
             line(out, format_args!("failure: {failure}"))?;
         }
+        if self.failed_allocations > 0 {
+            writeln!(
+                out,
+                "allocations failed on purpose: {}",
+                self.failed_allocations
+            )?;
+        }
         if let Some(status @ 1..) = self.command_status {
             writeln!(out, "the command exited with status {status}")?;
         }

@@ -1,8 +1,9 @@
 //! The guest's devices: those asked for, and those that known drivers need.
 
-use crate::{Options, Size};
+use crate::{Options, Refused, Size};
 
 const DEFAULT_DISK: Size = Size(256 << 20);
+const SECTOR: u64 = 512;
 const VIRTIO_DISK: &str = "virtio-blk-pci";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +61,19 @@ fn class(device: &str) -> Class {
     known.map_or(Class::Other, |known| known.2)
 }
 
+/// The options of a drive for its file, in which any request that covers a bad sector fails.
+fn image(name: &str, bad_sectors: &[u64]) -> String {
+    if bad_sectors.is_empty() {
+        return format!("file={name}");
+    }
+    let mut options = format!("file.driver=blkdebug,file.image.filename={name}");
+    for (index, sector) in bad_sectors.iter().enumerate() {
+        let rule = format!("file.inject-error.{index}");
+        options += &format!(",{rule}.event=none,{rule}.sector={sector}");
+    }
+    options
+}
+
 impl Devices {
     /// `drivers` are the modules that the user named.
     pub fn plan(drivers: &[String], options: &Options) -> Devices {
@@ -84,12 +98,24 @@ impl Devices {
             plan.needs_disk_driver = true;
         }
         for (index, device) in devices.iter().enumerate() {
-            plan.wire(index, device, options.disk.unwrap_or(DEFAULT_DISK));
+            plan.wire(index, device, options);
         }
         plan
     }
 
-    fn wire(&mut self, index: usize, device: &str, disk: Size) {
+    pub fn check_bad_sectors(&self, sectors: &[u64]) -> Result<(), Refused> {
+        let count = self.disks.first().map(|(_, size)| size.0 / SECTOR);
+        let why = match (sectors.iter().max(), count) {
+            (Some(_), None) => "the guest has no disk; add --disk".into(),
+            (Some(&last), Some(count)) if last >= count => {
+                format!("the disk has {count} sectors, and so no sector {last}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Refused::because("--bad-sectors", why))
+    }
+
+    fn wire(&mut self, index: usize, device: &str, options: &Options) {
         // The user's properties come last, so that they win.
         let (model, properties) = device.split_at(model(device).len());
         let wiring = match class(device) {
@@ -100,7 +126,9 @@ impl Devices {
             }
             Class::Disk(_) => {
                 let name = format!("disk{index}");
-                let drive = format!("if=none,id={name},file={name},format=raw,cache=unsafe");
+                let file = image(&name, &options.bad_sectors);
+                let drive = format!("if=none,id={name},{file},format=raw,cache=unsafe");
+                let disk = options.disk.unwrap_or(DEFAULT_DISK);
                 self.arguments.extend(["-drive".into(), drive]);
                 self.disks.push((name.clone(), disk));
                 format!(",drive={name},serial={name}")

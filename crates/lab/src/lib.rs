@@ -5,6 +5,7 @@
 pub mod cache;
 mod devices;
 pub mod doctor;
+mod failures;
 mod guest;
 mod kbuild;
 mod kernel;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use ringfence_confine::LocalContracts;
 use ringfence_kmod::Target;
 
+pub use failures::Failures;
 pub use guest::has_kvm;
 pub use kbuild::Sources;
 pub use kernel::{DEFAULT_KERNEL, Kernel};

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::Failures;
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Names from the kernel's package, module files, and folders to build.
@@ -18,6 +20,9 @@ pub struct Options {
     pub contracts: Vec<PathBuf>,
     pub profiles: Vec<PathBuf>,
     pub checks: ringfence_confine::Options,
+    pub failures: Option<Failures>,
+    /// Sectors of each scratch disk that give I/O errors.
+    pub bad_sectors: Vec<u64>,
     pub audit: bool,
     pub unconfined: bool,
     pub timeout: Duration,
@@ -49,6 +54,8 @@ impl Default for Options {
             contracts: Vec::new(),
             profiles: Vec::new(),
             checks: Default::default(),
+            failures: None,
+            bad_sectors: Vec::new(),
             audit: false,
             unconfined: false,
             timeout: Self::TIMEOUT,

@@ -9,7 +9,7 @@ use ringfence_kmod::btf::Btf;
 use crate::devices::Devices;
 use crate::guest::{Guest, Staged};
 use crate::modules::{Catalog, Found};
-use crate::{Kernel, Options, Refused, Runtime, support};
+use crate::{Failures, Kernel, Options, Refused, Runtime, support};
 
 pub struct Outcome {
     pub report: Report,
@@ -28,6 +28,7 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
     }
     let names: Vec<_> = named.iter().map(|module| module.name.clone()).collect();
     let devices = Devices::plan(&names, options);
+    devices.check_bad_sectors(&options.bad_sectors)?;
     let support = support::modules(kernel, &catalog, devices.needs_disk_driver)?;
     let is_support = |name: &str| support.iter().any(|module| module.name == name);
     if let Some(name) = names.iter().find(|name| is_support(name)) {
@@ -41,6 +42,7 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
     if !options.unconfined && !under_test.is_empty() {
         let Runtime { module, target } = Runtime::open(kernel)?;
         let mut local = crate::local_contracts(&options.contracts, &target)?;
+        local.fail_allocations = options.failures.is_some();
         let names: Vec<_> = under_test.iter().map(|module| &*module.name).collect();
         (local.add_profiles(&options.profiles, &names)).map_err(|e| Refused(e.to_string()))?;
         runtime = Some(Found::read(&module)?);
@@ -106,7 +108,14 @@ pub fn run(kernel: &Kernel, options: &Options) -> Result<Outcome> {
 fn arguments(module: &str, options: &Options) -> Vec<String> {
     let audit = (options.audit && module == Runtime::NAME).then(|| "audit=1".into());
     let params = options.params.iter().filter(|param| param.module == module);
-    params.map(|param| param.argument()).chain(audit).collect()
+    let failures = options.failures.filter(|_| module == Runtime::NAME);
+    let runtimes = audit
+        .into_iter()
+        .chain(failures.into_iter().flat_map(Failures::arguments));
+    params
+        .map(|param| param.argument())
+        .chain(runtimes)
+        .collect()
 }
 
 /// Adds to each violation what only the host knows.

@@ -15,6 +15,7 @@ pub(crate) enum Space {
     Entry,
     Export,
     Accept,
+    Fallible,
     Reads(Occasion),
     /// Macros and constants.
     Definition,
@@ -24,6 +25,8 @@ pub struct Contracts<'a> {
     pub(crate) items: Vec<(Position<'a>, Item<'a>)>,
     index: FxHashMap<(Space, &'a str), usize>,
     pub(crate) denied: FxHashSet<&'a str>,
+    /// Whether gates ask the runtime if an allocation is to fail.
+    pub fail_allocations: bool,
 }
 
 impl<'a> Contracts<'a> {
@@ -53,6 +56,7 @@ impl<'a> Contracts<'a> {
                 Item::Entry(crossing) => (Space::Entry, &crossing.names[..]),
                 Item::Export(crossing) => (Space::Export, &crossing.names[..]),
                 Item::Reads(occasion, crossing) => (Space::Reads(*occasion), &crossing.names[..]),
+                Item::Fallible(names, ..) => (Space::Fallible, &names[..]),
                 Item::Accept(role, _) => (Space::Accept, std::slice::from_ref(role)),
                 Item::Macro(name, ..) | Item::Constant(name, _) => {
                     (Space::Definition, std::slice::from_ref(name))
@@ -70,6 +74,7 @@ impl<'a> Contracts<'a> {
             items,
             index,
             denied: FxHashSet::default(),
+            fail_allocations: false,
         })
     }
 

@@ -4,6 +4,7 @@ use ringfence_kmod::btf::{Btf, Type, TypeId};
 
 use super::Compiler;
 use super::expression::{Shape, Value};
+use super::fallible::Signature;
 use super::reads::Viewer;
 use super::statement::Body;
 use crate::contracts::Space;
@@ -168,7 +169,15 @@ impl<'a> Compiler<'a> {
         };
 
         let parameters = body.mark();
-        let mut before = body.part(&crossing.before)?;
+        let signature = Signature {
+            result: result.unwrap_or_default(),
+            params: &params,
+            values: &values,
+        };
+        let mut before = match kind {
+            Kind::Call => body.before_call(name, crossing, &signature)?,
+            _ => body.part(&crossing.before)?,
+        };
         let mut end_of_views = Vec::new();
         if kind == Kind::Entry && result_size <= 8 {
             end_of_views = body.show_parameters(name, &values, &mut before)?;

@@ -3,6 +3,7 @@
 mod crossing;
 mod denied;
 mod expression;
+mod fallible;
 mod format;
 mod primitive;
 mod reads;

@@ -140,7 +140,7 @@ impl<'c, 'a> Body<'c, 'a> {
         Ok(())
     }
 
-    fn conditional(&mut self, block: &'a Block<'a>) -> Result<(), Error> {
+    pub fn conditional(&mut self, block: &'a Block<'a>) -> Result<(), Error> {
         let mark = self.mark();
         self.conditions += 1;
         self.statements(block)?;

@@ -32,6 +32,11 @@ impl<'a> Tokens<'a> {
                 return Ok(Item::Macro(name, parameters, self.block()?));
             }
             "forbid" => Item::Forbid(self.list(Self::path)?, self.text()?),
+            keyword @ ("fallible" | "pooled") => {
+                let names = self.list(Self::name)?;
+                self.expect("=")?;
+                Item::Fallible(names, keyword == "pooled", self.expression()?)
+            }
             "table" => Item::Table(self.list(Self::name)?),
             "accept" => {
                 let role = self.path()?;

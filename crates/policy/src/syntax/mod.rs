@@ -16,6 +16,8 @@ pub enum Item<'a> {
     Export(Crossing<'a>),
     /// Applies only where loads are checked.
     Reads(Occasion, Crossing<'a>),
+    /// Calls that allocate, whether they have a reserve, and what they give when they fail.
+    Fallible(Vec<&'a str>, bool, Expression<'a>),
     /// Imports, and why.
     Forbid(Vec<&'a str>, &'a str),
     /// A role, and the kernel functions that may take it.
