@@ -11,9 +11,14 @@ use ringfence_policy::{Contracts, Subject, compile};
 
 /// The steps before a call to `f`, or the first error.
 fn steps(text: &str) -> Result<Vec<Op>, String> {
+    steps_of(text, false)
+}
+
+fn steps_of(text: &str, reads: bool) -> Result<Vec<Op>, String> {
     let contracts = Contracts::parse(&[("test", text)]).map_err(|error| error.to_string())?;
     let subject = Subject {
         calls: vec!["f"],
+        reads,
         ..Subject::default()
     };
     let policy =
@@ -166,4 +171,28 @@ fn what_a_kernel_lacks_is_not_compiled() {
             .unwrap_err()
             .contains("no contract")
     );
+}
+
+#[test]
+fn reads_declarations_apply_only_where_loads_are_checked() {
+    let text = "call f (to, from, size); reads call f (_, source, count) { read(source, count); }";
+    assert_eq!(steps(text), Ok(Vec::new()));
+    let steps = steps_of(text, true).unwrap();
+    let arguments = [Operand::Domain, Operand::Argument(1), Operand::Argument(2)];
+    assert!(matches!(&steps[..], [Op::Call(_, name, given)] if name == "rf_read" && *given == arguments));
+}
+
+#[test]
+fn what_says_too_little_or_too_much_about_reads_is_an_error() {
+    for (text, error) in [
+        ("call f (from);", "nothing says what f reads through parameter 1"),
+        ("call f (a); reads call f (a, b);", "too many parameters"),
+        ("call f (a); reads call f (a) { see(a, 8); }", "see belongs in"),
+        ("call f; reads call f { after { return; } }", "no `after`"),
+        ("call f; reads export f;", "expected call, entry"),
+        ("call f; reads call f; reads call f;", "already declared"),
+    ] {
+        let found = steps_of(text, true).unwrap_err();
+        assert!(found.contains(error), "{text}: {found}");
+    }
 }

@@ -156,8 +156,9 @@ impl<'a> Compiler<'a> {
                 _ => {}
             }
         }
+        let mut doubts = Vec::new();
         if kind == Kind::Call && crossing.unavailable.is_none() {
-            body.check_reads(name, crossing, &params, &values, untyped)?;
+            doubts = body.check_reads(name, crossing, &params, &values, untyped)?;
             body.check_format(name, &params, variadic);
         }
         let words = match (result, kind) {
@@ -186,6 +187,10 @@ impl<'a> Compiler<'a> {
         value.trusted = kind == Kind::Call;
         body.bind("result", value);
         let after = [end_of_views.clone(), body.part(&crossing.after)?].concat();
+        let is_used = |operand: &Operand| (before.iter().chain(&after)).any(|op| op.operands().contains(&operand));
+        if let Some((_, error)) = doubts.into_iter().find(|doubt| !is_used(&doubt.0)) {
+            return Err(error);
+        }
         let mut failure = Vec::new();
         if kind != Kind::Call {
             body.forget(parameters);

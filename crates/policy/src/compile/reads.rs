@@ -224,7 +224,8 @@ impl<'a> Body<'_, 'a> {
     }
 
     /// Requires that the module may read what a kernel function will. A pointer whose
-    /// reach neither a declaration nor a rule gives is an error.
+    /// reach neither a declaration nor a rule gives is an error. Gives the parameters that
+    /// are errors too, unless the contract turns out to check them.
     pub(super) fn check_reads(
         &mut self,
         name: &str,
@@ -232,9 +233,10 @@ impl<'a> Body<'_, 'a> {
         params: &[TypeId],
         values: &[Value],
         untyped: bool,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<(Operand, Error)>, Error> {
+        let mut doubts = Vec::new();
         if !self.compiler.policy.reads {
-            return Ok(());
+            return Ok(doubts);
         }
         let (btf, at, terms) = (
             self.compiler.btf,
@@ -283,8 +285,12 @@ impl<'a> Body<'_, 'a> {
                 {
                     continue;
                 }
-                (Type::Record { size: 1.., .. }, _) => "read",
-                _ if !btf.is_const(target) => continue,
+                (Type::Record { size: 0, .. }, _) => continue,
+(Type::Record { .. }, _) => "read",
+                _ if !btf.is_const(target) => {
+                    doubts.push((pointer.operand.clone(), unknown(index)));
+                    continue;
+                }
                 (_, Some(width)) if btf.size(target) <= 1 => {
                     let size = self.variable();
                     self.emit(Op::Extend(size, values[index + 1].operand.clone(), width));
@@ -299,9 +305,10 @@ impl<'a> Body<'_, 'a> {
             };
             self.apply(primitive, None, arguments)?;
         }
-        terms.map_or(Ok(()), |(_, terms)| {
-            self.run_terms(&terms.parameters, values, terms)
-        })
+        if let Some((_, terms)) = terms {
+            self.run_terms(&terms.parameters, values, terms)?;
+        }
+        Ok(doubts)
     }
 }
 
