@@ -17,6 +17,7 @@ use crate::code::{Insn, Registers};
 
 /// A frame is smaller than the guard page under the stack, so cannot step over it.
 const MAX_FRAME: i32 = 4096;
+const SAVE_AREA: i32 = 8 * CALLEE_SAVED.len() as i32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Value {
@@ -198,6 +199,10 @@ impl Frame {
                 self.load(address())
             }
             (Mnemonic::Mov, _) if to_register => self.get(second),
+            (Mnemonic::Mov, _) if raw.code() == Op::Mov_rm64_r64 => {
+                self.save(self.get(second), address());
+                return Ok(());
+            }
             _ if insn.writes.has(Register::RSP) => return Err(Rule::StackPointer),
             _ => {
                 self.forget(insn.writes);
@@ -329,6 +334,20 @@ impl Frame {
             self.saved[index].get_or_insert(self.top.offset);
         }
         Ok(())
+    }
+
+    /// A `mov` saves a register only to an untagged word near the return address.
+    fn save(&mut self, value: Value, address: Value) {
+        let is_fit = |&slot: &i32| {
+            slot >= -SAVE_AREA && slot % 8 == 0 && self.is_local(slot, 8) && !self.is_tagged(slot)
+        };
+        if let Some(slot) = self.locate(address, 8).filter(is_fit)
+            && let Some(index) = CALLEE_SAVED
+                .iter()
+                .position(|&saved| value == Value::Callers(saved))
+        {
+            self.saved[index].get_or_insert(slot);
+        }
     }
 
     fn pop(&mut self, register: Register) -> Result<(), Rule> {

@@ -188,6 +188,10 @@ impl Planner<'_> {
     fn access(&mut self, id: NodeId, store: Access, frame: &Frame) -> Result<(), Cause> {
         let (program, node) = (self.program, &self.program.nodes[id]);
         let counts = self.counts(store);
+        if frame.save_by_move(node).is_some() {
+            counts.frame += 1;
+            return Ok(());
+        }
         let is_unchecked = |&position: &i64| match store.is_load {
             true => frame.contains(position, store.size),
             // A store that names a return address or a saved register from the frame pointer

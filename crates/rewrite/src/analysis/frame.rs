@@ -24,6 +24,8 @@ const GAP: i32 = 1 << 20;
 /// Less than a page, so that a frame cannot step over the stack's guard page.
 /// Leaves room for the three words that a check may push.
 const MAX_DEPTH: i32 = 4095 - 24;
+/// Room for each of the next.
+const SAVE_AREA: i32 = 48;
 const CALLEE_SAVED: [Register; 6] = [
     Register::RBP,
     Register::RBX,
@@ -39,7 +41,7 @@ pub struct Frame {
     pub floor: i32,
     /// Where `%rbp` points, while it is the frame pointer.
     pub fp: Option<i32>,
-    /// Where each of `CALLEE_SAVED` was pushed, or 0.
+    /// Where each of `CALLEE_SAVED` was saved, or 0.
     saves: [i32; 6],
     /// The position that each of them points to, where known, or 0. A compiler
     /// may drop a call's arguments by moving such a pointer to `%rsp`.
@@ -101,6 +103,17 @@ impl Frame {
         Some(i64::from(base) + constant_displacement(node)?)
     }
 
+    /// The position to which a node saves a register with `mov`, as older compilers do once
+    /// they have allocated the whole frame.
+    pub fn save_by_move(&self, node: &Node) -> Option<i32> {
+        let is_store =
+            node.insn.code() == Code::Mov_rm64_r64 && node.insn.op0_kind() == OpKind::Memory;
+        let index = saved_index(node.insn.op1_register()).filter(|_| is_store)?;
+        let slot = i32::try_from(self.position_of(node)?).ok()?;
+        let is_free = self.saves[index] == 0 && !self.saves.contains(&slot);
+        (is_free && slot % 8 == 0 && (self.sp.max(-SAVE_AREA)..0).contains(&slot)).then_some(slot)
+    }
+
     /// What is true both here and in `other`, if the two have one shape.
     pub fn meet(&self, other: &Frame) -> Option<Frame> {
         let weaken = |frame: &Frame| Frame {
@@ -129,6 +142,11 @@ impl Frame {
         if written & register_bit(Register::RSP) != 0 {
             self.move_stack(node)?;
             return Ok(self);
+        }
+        if let (Some(slot), Some(index)) =
+            (self.save_by_move(node), saved_index(insn.op1_register()))
+        {
+            (self.saves[index], self.floor) = (slot, self.floor.min(slot));
         }
         let (before, dest) = (self, insn.op0_register());
         self.overwrite(written)?;

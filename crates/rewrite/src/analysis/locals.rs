@@ -16,6 +16,8 @@ use crate::program::{Node, NodeId, Op, Program};
 pub struct Locals {
     /// For each function, the lowest position that it tags; 0 if it tags nothing.
     bottoms: Vec<i32>,
+    /// For each function, the lowest position to which it saves a register with `mov`, or 0.
+    tops: Vec<i32>,
 }
 
 /// The positions whose tags a node changes.
@@ -27,7 +29,11 @@ pub enum Change {
 impl Locals {
     pub fn find(program: &Program, flow: &Flow) -> Locals {
         let mut lowest = vec![0; program.parts.len()];
+        let mut tops = vec![0; program.parts.len()];
         for (id, state) in flow.reached() {
+            if let Some(slot) = state.frame.save_by_move(&program.nodes[id]) {
+                tops[state.function] = slot.min(tops[state.function]);
+            }
             if let Some(position) = escape(&program.nodes[id], &state.frame) {
                 lowest[state.function] = position.min(lowest[state.function]);
             }
@@ -41,7 +47,7 @@ impl Locals {
                 bottoms[state.function] = after.sp.min(bottoms[state.function]);
             }
         }
-        Locals { bottoms }
+        Locals { bottoms, tops }
     }
 
     pub fn tagged_frames(&self) -> usize {
@@ -52,16 +58,17 @@ impl Locals {
         let state = flow.states[id].as_ref()?;
         let (before, after) = (&state.frame, flow.after(id)?);
         let bottom = self.bottoms[state.function];
-        // A range that shrinks or grows keeps its top, which is the floor.
-        let tagged = |frame: &Frame| (frame.floor - frame.sp.max(bottom)).max(0);
+        // A range that shrinks or grows keeps its top, which is where the saves will end.
+        let top = |frame: &Frame| frame.floor.min(self.tops[state.function]);
+        let tagged = |frame: &Frame| (top(frame) - frame.sp.max(bottom)).max(0);
         let (old, new) = (tagged(before), tagged(after));
         match new.cmp(&old) {
             std::cmp::Ordering::Equal => None,
             std::cmp::Ordering::Greater => {
-                Some(Change::TagAfter(after.floor - new..after.floor - old))
+                Some(Change::TagAfter(top(after) - new..top(after) - old))
             }
             std::cmp::Ordering::Less => {
-                Some(Change::ClearBefore(before.floor - old..before.floor - new))
+                Some(Change::ClearBefore(top(before) - old..top(before) - new))
             }
         }
     }

@@ -205,3 +205,16 @@ fn a_vendors_own_sections_are_code_or_data() {
     assert!(output.section(".data.vendor_state").is_writable());
     assert_eq!(output.0.census.entries, 0);
 }
+
+#[test]
+fn registers_saved_by_moves_are_left_out_of_the_tags() {
+    let saves = "4883ec20 48895c2410 48896c2418 31db 31ed";
+    let restores = "488b5c2410 488b6c2418 4883c420 c3";
+    let output = Fixture::of(&format!("{saves} 4889e7 e8 >g {restores}")).rewrite();
+    output.assert_has(
+        "f",
+        "movw $0xfefe,(%r11); mov %rbx,0x10(%rsp); mov %rbp,0x18(%rsp)",
+    );
+    let overwritten = Fixture::of(&format!("{saves} 4889442418 {restores}"));
+    assert_eq!(overwritten.cause(), Cause::StoreOutsideFrame);
+}

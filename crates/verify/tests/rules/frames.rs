@@ -2,6 +2,7 @@
 
 const TAG: &str = "4c8d1c24 49c1eb03";
 const CLEAR: &str = "4c8d5c2400 49c1eb03 4c031d @__rf_shadow 41c70300000000";
+const MOVED: &str = "50 sp:8 48891c24 31db kept: 488b1c24 58 sp:0";
 
 cases! {
     stack_from_a_register: StackPointer, "BODY" => "4889fc";
@@ -44,6 +45,15 @@ cases! {
     realigned_twice: StackPointer, "4883ec10" => "4883e4f0";
     stack_across_the_gap: StackPointer, "498d62f8" => "488d642410";
     stack_from_an_old_gap: StackPointer, "498d62f8 sp:0" => "4889e0 498d62f8 sp:0 4889c4";
+
+    saved_by_a_move: Sound, "BODY" => MOVED;
+    moved_save_overwritten: FrameStore, "BODY" => MOVED, "31db kept:" => "31db 88442407";
+    moved_save_of_half_a_register: Unrestored, "BODY" => MOVED, "48891c24" => "891c24";
+    moved_save_of_a_changed_register: Unrestored, "BODY" => MOVED, "48891c24" => "ffc3 48891c24";
+    moved_save_as_an_argument: StackArguments,
+        "BODY" => MOVED, "kept:" => "e8 @writes_argument";
+    moved_save_among_tags: Unrestored,
+        "4889fb 48897c2418" => "4c89642410 4531e4 4c8b642410";
 
     paths_of_two_heights: FrameMismatch, "BODY" => "7401 50";
     jump_into_another_function: FrameMismatch, "BODY" => "0f84 @resume";
