@@ -292,6 +292,27 @@ static int inherit(const struct trial *trial)
 	return 0;
 }
 
+DEFINE_STATIC_SRCU(readers);
+
+static int static_srcu_in_use(const struct trial *trial)
+{
+	srcu_read_unlock(&readers, srcu_read_lock(&readers));
+	synchronize_srcu(&readers);
+	return 0;
+}
+
+static int static_srcu_changed(const struct trial *trial)
+{
+	flip(&readers.sda);
+	return 0;
+}
+
+static int static_srcu_cleaned_up(const struct trial *trial)
+{
+	cleanup_srcu_struct(&readers);
+	return 0;
+}
+
 const struct deed lifetime_deeds[] = {
 	DEED(after_free), DEED(after_realloc), DEED(after_free_by_rcu), DEED(after_shrinking),
 	DEED(after_vfree), DEED(after_free_page), DEED(after_cache_free),
@@ -301,5 +322,6 @@ const struct deed lifetime_deeds[] = {
 	DEED(free_pending_timer), DEED(timer_in_lent_field), DEED(timer_in_dropped_page),
 	DEED(timer_on_stack), DEED(unload_with_timer), DEED(unload_with_thread),
 	DEED(unload_with_sleeper), DEED(bequeath), DEED(inherit),
+	DEED(static_srcu_in_use), DEED(static_srcu_changed), DEED(static_srcu_cleaned_up),
 	{}
 };

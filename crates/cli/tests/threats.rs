@@ -256,6 +256,14 @@ fn every_import_that_undoes_the_protection_is_named() {
 }
 
 #[test]
+fn a_forged_srcu_domain_fails_the_load() {
+    let run = common::run(&[&refused("forged_srcu"), "--", "true"]);
+    run.expect_status(3)
+        .expect_stderr("forged_srcu did not load")
+        .expect_stderr("empty_zero_page+0x40");
+}
+
+#[test]
 fn a_forged_static_key_fails_the_load() {
     let run = common::run(&[&refused("forged_key"), "--", "true"]);
     run.expect_status(3)

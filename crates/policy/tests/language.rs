@@ -179,15 +179,23 @@ fn reads_declarations_apply_only_where_loads_are_checked() {
     assert_eq!(steps(text), Ok(Vec::new()));
     let steps = steps_of(text, true).unwrap();
     let arguments = [Operand::Domain, Operand::Argument(1), Operand::Argument(2)];
-    assert!(matches!(&steps[..], [Op::Call(_, name, given)] if name == "rf_read" && *given == arguments));
+    assert!(
+        matches!(&steps[..], [Op::Call(_, name, given)] if name == "rf_read" && *given == arguments)
+    );
 }
 
 #[test]
 fn what_says_too_little_or_too_much_about_reads_is_an_error() {
     for (text, error) in [
-        ("call f (from);", "nothing says what f reads through parameter 1"),
+        (
+            "call f (from);",
+            "nothing says what f reads through parameter 1",
+        ),
         ("call f (a); reads call f (a, b);", "too many parameters"),
-        ("call f (a); reads call f (a) { see(a, 8); }", "see belongs in"),
+        (
+            "call f (a); reads call f (a) { see(a, 8); }",
+            "see belongs in",
+        ),
         ("call f; reads call f { after { return; } }", "no `after`"),
         ("call f; reads export f;", "expected call, entry"),
         ("call f; reads call f; reads call f;", "already declared"),

@@ -80,6 +80,7 @@ pub fn class(name: &str) -> Option<Class> {
         | ".init.rodata"
         | ".ref.rodata"
         | ".BTF_ids"
+        | "___srcu_struct_ptrs"
         | "__param"
         | "__tracepoints"
         | "__tracepoints_ptrs"

@@ -187,7 +187,9 @@ impl<'a> Compiler<'a> {
         value.trusted = kind == Kind::Call;
         body.bind("result", value);
         let after = [end_of_views.clone(), body.part(&crossing.after)?].concat();
-        let is_used = |operand: &Operand| (before.iter().chain(&after)).any(|op| op.operands().contains(&operand));
+        let is_used = |operand: &Operand| {
+            (before.iter().chain(&after)).any(|op| op.operands().contains(&operand))
+        };
         if let Some((_, error)) = doubts.into_iter().find(|doubt| !is_used(&doubt.0)) {
             return Err(error);
         }

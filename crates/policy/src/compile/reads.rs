@@ -286,7 +286,7 @@ impl<'a> Body<'_, 'a> {
                     continue;
                 }
                 (Type::Record { size: 0, .. }, _) => continue,
-(Type::Record { .. }, _) => "read",
+                (Type::Record { .. }, _) => "read",
                 _ if !btf.is_const(target) => {
                     doubts.push((pointer.operand.clone(), unknown(index)));
                     continue;

@@ -68,6 +68,7 @@ const KNOWN: &[&str] = &[
     ".ref.rodata",
     ".rodata",
     ".static_call.text",
+    "___srcu_struct_ptrs",
     "__bpf_raw_tp_map",
     "__kcrctab",
     "__ksymtab",
@@ -97,7 +98,6 @@ const REFUSED: &[&str] = &[
     ".klp.",
     ".kprobes.text",
     ".kunit_",
-    "___srcu_struct_ptrs",
     "__kcfi_traps",
     "_kprobe_blacklist",
 ];
