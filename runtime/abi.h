@@ -13,7 +13,8 @@
 
 #define RF_MAX_LOCKS 8
 #define RF_MAX_PASSES 4
-#define RF_MAX_LOANS 6
+#define RF_MAX_LOANS 10
+#define RF_MAX_HOPS 3
 #define RF_MAX_CLASSES 256
 #define RF_SAVED_REGISTERS 6
 
@@ -52,6 +53,20 @@
 #define RF_CLASS_ANCHOR 16
 /* Given and taken so often that it has a table of its own. */
 #define RF_CLASS_BRIEF 32
+/* It is looked for along paths even where a contract says that it must be held. */
+#define RF_CLASS_REACHED 64
+/* It may lie in the module's own memory, with guards. */
+#define RF_CLASS_OWN 128
+/* Its fields are lent to the calls that it is present in. */
+#define RF_CLASS_PASSING 256
+/* A hook claims it. It is an object in a slab, a folio, or the memory of a folio. */
+#define RF_CLASS_SLAB 2048
+#define RF_CLASS_FOLIO 4096
+#define RF_CLASS_CONTENTS 8192
+/* Its fields are lent in whichever task is running. */
+#define RF_CLASS_CURRENT 16384
+/* Lent to the circle if the module is a library, and otherwise to the module alone. */
+#define RF_CLASS_EXPORTED 32768
 /* Each party holds it, and has rights to it, apart from the others. */
 #define RF_CLASS_JOINT 1024
 
@@ -68,6 +83,7 @@
 #define RF_RANGE_SEEN_PERCPU 8
 #define RF_RANGE_SEEN_TASK 9
 
+struct list_head;
 struct rf_class;
 struct rf_domain;
 struct rf_frame;
@@ -108,6 +124,8 @@ struct rf_import {
 	unsigned long address;
 	unsigned long gate;
 	unsigned long flags;
+	/* For another module's function; the runtime fills this in. */
+	struct rf_slot *slot;
 };
 
 /* A kernel function that the gates call, and that the module's licence does not let it import. */
@@ -128,6 +146,24 @@ struct rf_brief {
 	u32 displaced;
 };
 
+/* A pointer in an object, with one of three checks for its value. */
+struct rf_guard {
+	unsigned long offset;
+	const struct rf_role *role;
+	struct rf_class *class;
+	rf_hook_t hook;
+};
+
+/* From one object, through the pointers at some offsets, to an offset in the last. */
+struct rf_path {
+	/* Zero for the current task. */
+	struct rf_class *root;
+	unsigned long is_part;
+	unsigned long hop_count;
+	unsigned long hops[RF_MAX_HOPS];
+	unsigned long offset;
+};
+
 /* One kind of object that crosses the border. */
 struct rf_class {
 	const char *name;
@@ -136,6 +172,12 @@ struct rf_class {
 	/* The fields that are lent, in order. */
 	const struct rf_span *fields;
 	unsigned long field_count;
+	const struct rf_guard *guards;
+	unsigned long guard_count;
+	/* Those that are parts come first. */
+	const struct rf_path *paths;
+	unsigned long path_count;
+	rf_hook_t claim;
 	rf_hook_t valid;
 	rf_hook_t idle;
 	rf_hook_t stop;
@@ -155,6 +197,8 @@ struct rf_class {
 	/* The shadow of eight granules that are wholly lent. */
 	unsigned long word;
 	struct rf_brief *brief;
+	/* Its objects, if paths start from them and the domain does not list them. */
+	struct list_head *roots;
 	/* An object that comes with this much memory goes to the general table. */
 	unsigned long brief_limit;
 	u16 type;
@@ -196,7 +240,7 @@ struct rf_module {
 	unsigned long unbound;
 	const struct rf_role *roles;
 	unsigned long role_count;
-	const struct rf_import *imports;
+	struct rf_import *imports;
 	unsigned long import_count;
 	struct rf_proxy *proxies;
 	unsigned long proxy_count;
@@ -246,7 +290,9 @@ struct rf_loan {
 	unsigned long start;
 	u32 size;
 	/* Good only for what the calling module may write itself. */
-	u32 delegated;
+	u16 delegated;
+	/* For an object that is present, and is no loan: its class, counted from one. */
+	u16 class;
 };
 
 /* A right that the supervisor keeps for one call. */

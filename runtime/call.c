@@ -71,6 +71,22 @@ static bool has_gate_right(struct rf_domain *domain, unsigned long target)
 	       rf_passed_run(rf_frame(), RF_MAY_CALL, target, 1);
 }
 
+/* What its kin may call through a kernel object, a module may call through a gate of its own. */
+static const struct rf_import *find_among_kin(struct rf_domain *domain, unsigned long function)
+{
+	const struct rf_module *desc = domain->desc;
+	struct callable *callable;
+	struct rf_domain *kin;
+
+	rf_for_each_domain(kin, domain->kin)
+		list_for_each_entry_rcu(callable, &kin->callables, list)
+			for (int i = 0; callable->function == function && i < desc->import_count; i++)
+				if (!desc->imports[i].address &&
+				    !strcmp(desc->imports[i].name, callable->import->name))
+					return &desc->imports[i];
+	return NULL;
+}
+
 struct rf_route rf_resolve(struct rf_domain *domain, unsigned long target)
 {
 	const struct rf_import *import;
@@ -79,7 +95,7 @@ struct rf_route rf_resolve(struct rf_domain *domain, unsigned long target)
 	scoped_guard(rcu) {
 		if (rf_stub_owner(domain->kin, target, &slot) && !is_denied(domain, target))
 			return (struct rf_route){ slot->peer, (unsigned long)slot };
-		import = find_import(domain, target);
+		import = find_import(domain, target) ?: find_among_kin(domain, target);
 		if (!import && has_gate_right(domain, target) &&
 		    rf_stub_owner(rf_all_domains, target, &slot))
 			return (struct rf_route){ slot->peer, (unsigned long)slot };
@@ -120,13 +136,31 @@ void rf_callables_forget(struct rf_domain *domain)
 		kfree(callable);
 }
 
-/* The gate that another module has for a role. */
-static unsigned long gate_in(const struct rf_module *desc, const struct rf_role *role)
+/* The same role, as another module has it. */
+static const struct rf_role *role_in(const struct rf_module *desc, const struct rf_role *role)
 {
+	if (role >= desc->roles && role < desc->roles + desc->role_count)
+		return role;
 	for (int i = 0; i < desc->role_count; i++)
 		if (!strcmp(desc->roles[i].name, role->name))
-			return desc->roles[i].gate;
-	return 0;
+			return &desc->roles[i];
+	return NULL;
+}
+
+/* A module lists only the kernel functions that it imports, and a table may be its kin's. */
+static bool is_accepted(struct rf_domain *domain, unsigned long function,
+			const struct rf_role *role)
+{
+	struct rf_domain *kin;
+
+	rf_for_each_domain(kin, domain->kin) {
+		const struct rf_role *theirs = role_in(kin->desc, role);
+
+		for (int i = 0; theirs && theirs->accepted[i]; i++)
+			if (theirs->accepted[i] == function)
+				return true;
+	}
+	return false;
 }
 
 /* Why the function cannot take the role, or NULL. */
@@ -135,25 +169,26 @@ static const char *bind(struct rf_domain *domain, unsigned long function,
 {
 	struct rf_domain *owner;
 	struct rf_slot *slot;
-	unsigned long gate, old;
+	unsigned long gate, old, spare;
 
 	guard(rcu)();
 	if (is_denied(domain, function))
 		return "is denied by its profile";
 	owner = rf_stub_owner(domain->kin, function, &slot);
-	if (!owner) {
-		for (const unsigned long *accepted = role->accepted; *accepted; accepted++)
-			if (*accepted == function)
-				return NULL;
-		return "is not one of the module's functions";
-	}
-	gate = owner == domain ? role->gate : gate_in(owner->desc, role);
+	if (!owner)
+		return is_accepted(domain, function, role) ? NULL :
+							     "is not one of the module's functions";
+	role = role_in(owner->desc, role);
+	gate = role ? role->gate : 0;
 	if (!gate)
 		return "has no contract";
+	/* Confined modules do not go through an export's stub, so it too can take a role. */
+	spare = slot - owner->desc->slots < owner->desc->entry_count ? owner->desc->unbound :
+								       slot->peer;
 	old = READ_ONCE(slot->gate);
 	if (old != gate)
-		old = cmpxchg(&slot->gate, owner->desc->unbound, gate);
-	return old == gate || old == owner->desc->unbound ? NULL : "already has another use";
+		old = cmpxchg(&slot->gate, spare, gate);
+	return old == gate || old == spare ? NULL : "already has another use";
 }
 
 void rf_callback(struct rf_domain *domain, unsigned long function, const struct rf_role *role)
@@ -198,6 +233,18 @@ unsigned long rf_inside(struct rf_domain *domain, unsigned long start, unsigned 
 	return false;
 }
 EXPORT_SYMBOL(rf_inside);
+
+unsigned long rf_is_constant(struct rf_domain *domain, unsigned long address)
+{
+	struct rf_domain *owner;
+
+	guard(rcu)();
+	rf_for_each_domain(owner, domain->kin)
+		if (rf_in_constants(owner->mod, address))
+			return true;
+	return false;
+}
+EXPORT_SYMBOL(rf_is_constant);
 
 void rf_freeze(struct rf_domain *domain, unsigned long start, unsigned long size)
 {

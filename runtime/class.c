@@ -4,12 +4,12 @@
 
 #include <linux/slab.h>
 
-/* Classes of one name in different modules are one type. Guarded by the domains' mutex. */
-static char type_names[RF_MAX_CLASSES][48];
+/* Guarded by the domains' mutex. */
+static char type_names[RF_MAX_TYPES][48];
 
 static int intern_type(const char *name)
 {
-	for (int type = 0; type < RF_MAX_CLASSES; type++) {
+	for (int type = 0; type < RF_MAX_TYPES; type++) {
 		if (!type_names[type][0] && strscpy(type_names[type], name, sizeof(type_names[type])) < 0)
 			return -ENAMETOOLONG;
 		if (!strcmp(type_names[type], name))
@@ -61,6 +61,39 @@ static void make_pattern(struct rf_class *class)
 	class->pattern = pattern;
 }
 
+/* What is shared goes to the lowest library that knows the class, and to all that depend on it. */
+static unsigned int party_for(const struct rf_class *class)
+{
+	const struct rf_domain *domain = class->domain, *library, *lowest = domain;
+
+	if (class->flags & RF_CLASS_SHARED && class->flags & RF_CLASS_BRIEF)
+		return domain->group;
+	if (!(class->flags & (RF_CLASS_SHARED | RF_CLASS_EXPORTED)))
+		return rf_own_party(domain);
+	rf_for_each_domain(library, domain->needs)
+		if (class->flags & RF_CLASS_SHARED && library->class_of[class->type] &&
+		    rf_needs(lowest, library))
+			lowest = library;
+	return rf_is_library(lowest) ? rf_circle_party(lowest) : rf_own_party(domain);
+}
+
+static int list_roots(struct rf_class *class)
+{
+	for (const struct rf_path *path = class->paths; path < class->paths + class->path_count;
+	     path++) {
+		struct rf_class *root = path->root;
+
+		if (!root || !path->hop_count || root->listed || root->flags & RF_CLASS_BRIEF)
+			continue;
+		root->roots = kmalloc(sizeof(*root->roots), GFP_KERNEL);
+		if (!root->roots)
+			return -ENOMEM;
+		INIT_LIST_HEAD(root->roots);
+		root->listed = true;
+	}
+	return 0;
+}
+
 int rf_classes_join(struct rf_domain *domain)
 {
 	struct rf_module *desc = domain->desc;
@@ -75,8 +108,8 @@ int rf_classes_join(struct rf_domain *domain)
 		class->type = type;
 		class->domain = domain;
 		class->cache = desc->cache + i;
-		class->party = class->flags & RF_CLASS_SHARED ? domain->group :
-								rf_own_party(domain);
+		class->party = party_for(class);
+		domain->claims |= class->claim || class->flags & RF_CLASS_CURRENT;
 		class->listed = class->stop || class->undo ||
 				class->flags & (RF_CLASS_PAGE | RF_CLASS_ANCHOR);
 		/* An embedded object's fields stay with the party that the memory belongs to. */
@@ -93,6 +126,9 @@ int rf_classes_join(struct rf_domain *domain)
 		/* Kin look here without a lock. */
 		smp_store_release(&domain->class_of[type], class);
 	}
+	for (int i = 0; i < desc->class_count; i++)
+		if (list_roots(&desc->classes[i]))
+			return -ENOMEM;
 	return 0;
 }
 
@@ -102,6 +138,7 @@ void rf_classes_leave(struct rf_domain *domain)
 		struct rf_class *class = &domain->desc->classes[i];
 
 		kfree(class->pattern);
+		kfree(class->roots);
 		if (class->owns_brief) {
 			kvfree(class->brief);
 			rf_account(RF_FOR_OBJECTS, -RF_BRIEF_BYTES);
@@ -119,7 +156,7 @@ EXPORT_SYMBOL(rf_stand_in);
 void rf_objects_stop(struct rf_domain *domain)
 {
 	struct rf_object *object;
-	bool anchored = false;
+	bool anchored = READ_ONCE(domain->is_tied);
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(&domain->lock, flags);

@@ -31,19 +31,17 @@ static struct rf_module *find_descriptor(struct module *mod)
 static int find_dependencies(struct rf_domain *domain)
 {
 	const struct rf_module *desc = domain->desc;
-	bool library = desc->slot_count > desc->entry_count;
 
 	__set_bit(domain->id, domain->needs);
-	domain->group = library ? rf_circle_party(domain) : rf_own_party(domain);
+	domain->group = rf_is_library(domain) ? rf_circle_party(domain) : rf_own_party(domain);
 	for (int i = 0; i < desc->import_count; i++) {
-		const struct rf_import *import = &desc->imports[i];
+		struct rf_import *import = &desc->imports[i];
 		struct rf_domain *provider;
-		struct rf_slot *slot;
 
 		domain->restricted |= import->flags & RF_IMPORT_DENIED;
 		if (!(import->flags & RF_IMPORT_PEER))
 			continue;
-		provider = rf_stub_owner(rf_all_domains, import->address, &slot);
+		provider = rf_stub_owner(rf_all_domains, import->address, &import->slot);
 		if (!provider) {
 			pr_err("%s: the module that provides %s must be confined too\n",
 			       domain->mod->name, import->name);
@@ -196,6 +194,8 @@ static void tear_down(struct rf_domain *domain)
 
 	guard(mutex)(&rf_domains_mutex);
 	revoke_statics(domain, false);
+	rf_guards_forget(domain);
+	rf_locks_forget(domain);
 	rf_objects_forget(domain);
 	rf_ranges_forget(domain);
 	rf_views_forget(domain);

@@ -90,7 +90,6 @@ void rf_spill_exit(void);
 unsigned long rf_spill_bytes(void);
 
 /* rights.c */
-int rf_party_at(const struct rf_domain *domain, unsigned long address);
 bool rf_rights_grant(unsigned int party, unsigned long start, unsigned long size);
 void rf_rights_withdraw(unsigned int party, unsigned long start, unsigned long size);
 bool rf_rights_assign(unsigned int party, unsigned long start, unsigned long size);

@@ -41,10 +41,11 @@ void rf_drain(struct work_struct *work)
 				drain_class(&desc->classes[i]);
 }
 
-static bool is_anchored(struct rf_domain *domain)
+static bool is_anchored(struct rf_domain *domain, bool stopped)
 {
 	struct rf_object *object;
-	bool anchored = false;
+	/* A module that runs is trusted to have withdrawn what no contract keeps track of. */
+	bool anchored = stopped && READ_ONCE(domain->is_tied);
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(&domain->lock, flags);
@@ -54,16 +55,23 @@ static bool is_anchored(struct rf_domain *domain)
 	return anchored;
 }
 
+void rf_tie(struct rf_domain *domain)
+{
+	if (!READ_ONCE(domain->is_tied))
+		WRITE_ONCE(domain->is_tied, true);
+}
+EXPORT_SYMBOL(rf_tie);
+
 /* Whether the kernel may still follow pointers into the module, even after its `undo` hooks. */
 unsigned long rf_anchored(struct rf_domain *domain)
 {
 	struct rf_domain *holder;
 
 	if (!domain->stopped)
-		return is_anchored(domain);
+		return is_anchored(domain, false);
 	guard(rcu)();
 	rf_for_each_domain(holder, domain->needs)
-		if (is_anchored(holder))
+		if (is_anchored(holder, true))
 			return true;
 	return false;
 }
@@ -76,7 +84,7 @@ void rf_drain_soon(struct rf_domain *domain)
 
 	guard(rcu)();
 	rf_for_each_domain(library, domain->needs) {
-		if (!is_anchored(library))
+		if (!is_anchored(library, true))
 			continue;
 		if (library != domain)
 			__module_get(domain->mod);

@@ -13,39 +13,8 @@
 #include <linux/sched/task_stack.h>
 #include <linux/uaccess.h>
 
-void rf_lock(struct rf_domain *domain, rf_release_t release, unsigned long lock,
-	     unsigned long extra)
-{
-	struct rf_frame *frame = rf_frame();
-
-	if (likely(frame->lock_count < RF_MAX_LOCKS)) {
-		frame->locks[frame->lock_count++] = (struct rf_lock){ release, lock, extra };
-		return;
-	}
-	if (!rf_audit)
-		release(lock, extra);
-	rf_violation(domain, RF_STATE, lock, 0, "more than %d locks are held in one call",
-		     RF_MAX_LOCKS);
-}
-EXPORT_SYMBOL(rf_lock);
-
-unsigned long rf_unlock(struct rf_domain *domain, rf_release_t release, unsigned long lock)
-{
-	struct rf_frame *frame = rf_frame();
-
-	for (int i = frame->lock_count - 1; i >= 0; i--) {
-		if (frame->locks[i].lock != lock || frame->locks[i].release != release)
-			continue;
-		for (frame->lock_count--; unlikely(i < frame->lock_count); i++)
-			frame->locks[i] = frame->locks[i + 1];
-		return true;
-	}
-	return false;
-}
-EXPORT_SYMBOL(rf_unlock);
-
 static void add_loan(struct rf_domain *domain, unsigned long start, unsigned long size,
-		     bool delegated)
+		     bool delegated, unsigned int class)
 {
 	struct rf_frame *frame = rf_frame();
 
@@ -56,14 +25,20 @@ static void add_loan(struct rf_domain *domain, unsigned long start, unsigned lon
 			     "a call can have %d loans, each under 4 GiB", RF_MAX_LOANS);
 		return;
 	}
-	frame->loans[frame->loan_count++] = (struct rf_loan){ start, size, delegated };
+	frame->loans[frame->loan_count++] = (struct rf_loan){ start, size, delegated, class };
 }
 
 void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	add_loan(domain, start, size, false);
+	add_loan(domain, start, size, false, 0);
 }
 EXPORT_SYMBOL(rf_loan);
+
+void rf_present(struct rf_class *class, unsigned long address)
+{
+	add_loan(class->domain, address, 0, false, class - class->domain->desc->classes + 1);
+}
+EXPORT_SYMBOL(rf_present);
 
 /* Whether a frame's caller is a confined module, or trusted code that it called or that cut in. */
 bool rf_called_by_module(const struct rf_frame *frame)
@@ -73,9 +48,15 @@ bool rf_called_by_module(const struct rf_frame *frame)
 	return frame->outer && within_module(caller, rf_frame_domain(frame->outer)->mod);
 }
 
+/* The module that made the newest call, if one did. */
+struct rf_domain *rf_caller(void)
+{
+	return rf_called_by_module(rf_frame()) ? rf_frame_domain(rf_frame()->outer) : NULL;
+}
+
 void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	add_loan(domain, start, size, rf_called_by_module(rf_frame()));
+	add_loan(domain, start, size, rf_caller(), 0);
 }
 EXPORT_SYMBOL(rf_borrow);
 
@@ -97,25 +78,10 @@ void rf_unloan(struct rf_domain *domain, unsigned long start)
 	struct rf_frame *frame = rf_frame();
 
 	for (int i = frame->loan_count - 1; i >= 0; i--)
-		if (frame->loans[i].start == start)
+		if (frame->loans[i].start == start && !frame->loans[i].class)
 			frame->loans[i] = frame->loans[--frame->loan_count];
 }
 EXPORT_SYMBOL(rf_unloan);
-
-/* The gate found something changed that a call must leave as it was. */
-void rf_unbalanced(struct rf_domain *domain)
-{
-	struct rf_frame *frame = rf_frame();
-
-	if (frame->lock_count)
-		rf_violation(domain, RF_STATE, frame->locks[0].lock, 0,
-			     "returned with a lock held (it is released by %ps)",
-			     frame->locks[0].release);
-	else
-		rf_violation(domain, RF_STATE, 0, 0,
-			     "returned with interrupts or preemption not as it found them");
-}
-EXPORT_SYMBOL(rf_unbalanced);
 
 static void restore_context(const struct rf_frame *frame)
 {
@@ -159,15 +125,17 @@ void __noreturn rf_unwind(void)
 	struct rf_frame *frame = rf_frame();
 	unsigned long low = current_stack_pointer, size = (unsigned long)frame - low;
 
-	while (frame->lock_count) {
-		const struct rf_lock *held = &frame->locks[--frame->lock_count];
-
-		held->release(held->lock, held->extra);
-	}
+	rf_release_locks(frame);
 	if (rf_on_stack(low) && rf_may_be_sealed(low, size))
 		rf_unseal_all(low, size);
 	rf_rights_revoke(low, size);
 	forget_returns(frame, low);
+	/* The module may have been about to sleep, or in a transaction of its journal. */
+	if (in_task() && !(frame->preempt & ~PREEMPT_NEED_RESCHED))
+		__set_current_state(TASK_RUNNING);
+	if (in_task() && !frame->outer &&
+	    rf_belonging_run(rf_frame_domain(frame), (unsigned long)current->journal_info, 1))
+		current->journal_info = NULL;
 	restore_context(frame);
 	frame->gate->landing(frame);
 	BUG();

@@ -9,6 +9,7 @@
 #include "abi.h"
 
 struct async_domain;
+struct folio;
 struct request;
 struct scatterlist;
 struct sk_buff;
@@ -62,6 +63,9 @@ void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size
 void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_spread(struct rf_domain *domain, unsigned long address);
 void rf_unloan(struct rf_domain *domain, unsigned long start);
 
 void rf_read(struct rf_domain *domain, unsigned long start, unsigned long size);
@@ -82,9 +86,16 @@ unsigned long rf_drop(struct rf_class *class, unsigned long address);
 unsigned long rf_extent(struct rf_class *class, unsigned long address);
 void rf_adopt(struct rf_class *class, unsigned long address);
 void rf_restore(struct rf_class *class, unsigned long address);
+void rf_pass(struct rf_class *class, unsigned long address);
+void rf_show_kernel(struct rf_class *class, unsigned long address);
+void rf_receive(struct rf_class *class, unsigned long address);
+void rf_let_go(struct rf_class *class, unsigned long address);
+void rf_present(struct rf_class *class, unsigned long address);
+unsigned long rf_finds(struct rf_class *class, unsigned long address);
 rf_hook_t rf_stand_in(const struct rf_class *class);
 
 unsigned long rf_inside(struct rf_domain *domain, unsigned long start, unsigned long size);
+unsigned long rf_is_constant(struct rf_domain *domain, unsigned long address);
 void rf_freeze(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_callback(struct rf_domain *domain, unsigned long function, const struct rf_role *role);
 void rf_table(struct rf_domain *domain, unsigned long table, const struct rf_role *roles,
@@ -96,12 +107,15 @@ void rf_lock(struct rf_domain *domain, rf_release_t release, unsigned long lock,
 	     unsigned long extra);
 unsigned long rf_unlock(struct rf_domain *domain, rf_release_t release, unsigned long lock);
 
+void rf_keep_locks(struct rf_domain *domain);
+
 void rf_permit(struct rf_domain *domain, unsigned long kind, unsigned long owner,
 	       unsigned long start, unsigned long size);
 unsigned long rf_permitted(struct rf_domain *domain, unsigned long kind, unsigned long start,
 			   unsigned long size);
 void rf_withdraw(struct rf_domain *domain, unsigned long owner);
 
+void rf_put_folio(struct folio *folio);
 unsigned long rf_page_address(const struct page *page);
 struct page *rf_page_of(unsigned long address);
 unsigned long rf_on_stack(unsigned long address);
@@ -109,13 +123,13 @@ unsigned long rf_allocated(unsigned long address);
 struct task_struct *rf_current(void);
 struct task_struct *rf_pin_task(struct task_struct *task);
 void rf_unpin_task(struct task_struct *task);
-unsigned long rf_is_wake_function(const void *function);
 unsigned long rf_cpus(void);
 unsigned long rf_nodes(void);
 unsigned long rf_header_cloned(const struct sk_buff *skb);
 void rf_put(void *address, unsigned long value, unsigned long size);
 unsigned long rf_stopped(struct rf_domain *domain);
 unsigned long rf_anchored(struct rf_domain *domain);
+void rf_tie(struct rf_domain *domain);
 void rf_await_drain(struct rf_domain *domain);
 unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function);
 void rf_end_batch(struct request *first, unsigned long timed);

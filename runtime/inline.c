@@ -7,7 +7,6 @@
 #include <linux/sched/task.h>
 #include <linux/skbuff.h>
 #include <linux/uaccess.h>
-#include <linux/wait.h>
 
 struct task_struct *rf_current(void)
 {
@@ -26,12 +25,6 @@ void rf_unpin_task(struct task_struct *task)
 	put_task_struct(task);
 }
 EXPORT_SYMBOL(rf_unpin_task);
-
-unsigned long rf_is_wake_function(const void *function)
-{
-	return function == autoremove_wake_function;
-}
-EXPORT_SYMBOL(rf_is_wake_function);
 
 unsigned long rf_cpus(void)
 {

@@ -178,6 +178,8 @@ static noinline void enlist(struct rf_object *object)
 	if (object->class->flags & RF_CLASS_PAGE) {
 		get_page((struct page *)object->address);
 		list_add_tail(&object->list, &domain->pages);
+	} else if (object->class->roots && !is_vmalloc_addr((void *)object->start)) {
+		list_add(&object->list, object->class->roots);
 	} else {
 		list_add(&object->list, &domain->listed);
 	}
@@ -332,7 +334,7 @@ static noinline long take_regardless(struct rf_class *class, unsigned long addre
 	return take_away(class, address, REGARDLESS, NULL);
 }
 
-static noinline void not_held(struct rf_class *class, unsigned long address)
+noinline void rf_not_held(struct rf_class *class, unsigned long address)
 {
 	rf_violation(class->domain, RF_CONTRACT, address, 0,
 		     "not a %s that the module holds: it is forged, stale or another's",
@@ -345,7 +347,7 @@ unsigned long rf_take(struct rf_class *class, unsigned long address)
 	long result = take_away(class, address, ONCE, &busy);
 
 	if (unlikely(result == -EBUSY)) {
-		if (!rf_unseal_idle(class->domain, busy.start, busy.size)) {
+		if (!rf_vacate(class->domain, busy.start, busy.size)) {
 			rf_violation(class->domain, RF_CONTRACT, busy.start, busy.size,
 				     "gives up a %s with an object in it that the kernel is still using",
 				     class->name);
@@ -355,10 +357,19 @@ unsigned long rf_take(struct rf_class *class, unsigned long address)
 	}
 	if (likely(result >= 0))
 		return result;
-	not_held(class, address);
+	rf_not_held(class, address);
 	return 0;
 }
 EXPORT_SYMBOL(rf_take);
+
+/* For an object that came with no memory, and that may have been reached and not received. */
+void rf_let_go(struct rf_class *class, unsigned long address)
+{
+	struct rf_span busy;
+
+	take_away(class, address, ONCE, &busy);
+}
+EXPORT_SYMBOL(rf_let_go);
 
 unsigned long rf_drop(struct rf_class *class, unsigned long address)
 {
@@ -401,8 +412,12 @@ EXPORT_SYMBOL(rf_holds);
 
 void rf_hold(struct rf_class *class, unsigned long address)
 {
-	if (!rf_holds(class, address))
-		not_held(class, address);
+	if (rf_holds(class, address))
+		return;
+	if (class->flags & RF_CLASS_REACHED && !IS_ERR_OR_NULL((void *)address))
+		rf_pass(class, address);
+	else if (!rf_reaches(class, address, false))
+		rf_not_held(class, address);
 }
 EXPORT_SYMBOL(rf_hold);
 

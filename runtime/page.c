@@ -37,11 +37,17 @@ void rf_pages_reap(struct rf_domain *domain, unsigned long tries)
 		/* It stays for as long as the kernel uses an object in it. */
 		start = rf_page_address(page);
 		size = rf_extent(class, (unsigned long)page);
-		if (!rf_may_be_sealed(start, size) || rf_unseal_idle(domain, start, size))
+		if (!rf_may_be_sealed(start, size) || rf_vacate(domain, start, size))
 			rf_drop(class, (unsigned long)page);
 		put_page(page);
 	}
 }
+
+void rf_put_folio(struct folio *folio)
+{
+	folio_put(folio);
+}
+EXPORT_SYMBOL(rf_put_folio);
 
 unsigned long rf_page_address(const struct page *page)
 {
@@ -90,3 +96,12 @@ unsigned long rf_allocated(unsigned long address)
 	return stride - (address - (unsigned long)folio_address(folio)) % stride;
 }
 EXPORT_SYMBOL(rf_allocated);
+
+/* The start of the slab object that an address lies in; zero if it lies in none. */
+unsigned long rf_slab_object(unsigned long address)
+{
+	if (!rf_page_of(address) || !virt_addr_valid(address) ||
+	    !folio_test_slab(virt_to_folio((void *)address)))
+		return 0;
+	return address + rf_allocated(address) - ksize((void *)address);
+}

@@ -94,35 +94,6 @@ void rf_rights_revoke(unsigned long start, unsigned long size)
 	replace_range(-1, start, size);
 }
 
-struct holder {
-	const struct rf_domain *domain;
-	int party;
-};
-
-static int find_holder(struct rf_claims *claims, u8 mask, void *data)
-{
-	struct holder *holder = data;
-
-	for (const u32 *claim = claims->at; claim < claims->at + claims->count; claim++) {
-		if (!(*claim & mask) || rf_title_in(*claim) != RF_HELD ||
-		    !test_bit(rf_principal_in(*claim), holder->domain->stands_for))
-			continue;
-		/* A circle includes the domain, so it is the choice that loses less. */
-		if (holder->party < 0 || rf_party_in(*claim) % 2)
-			holder->party = rf_party_in(*claim);
-	}
-	return 0;
-}
-
-/* The party through which contracts let a domain write a byte; negative if they do not. */
-int rf_party_at(const struct rf_domain *domain, unsigned long address)
-{
-	struct holder holder = { .domain = domain, .party = -1 };
-
-	rf_rights_try(address, 1, find_holder, &holder);
-	return holder.party;
-}
-
 /* For the two codes that mean nothing by themselves. */
 static noinline unsigned long rare_run(const unsigned long *stands_for, enum rf_access access,
 				       u8 code, unsigned long start, unsigned long size)

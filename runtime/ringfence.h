@@ -22,6 +22,9 @@
 #include "gates.h"
 #include "party.h"
 
+/* Classes of one name in different modules are one type. */
+#define RF_MAX_TYPES 1024
+
 struct rf_domain {
 	struct rf_module *desc;
 	struct module *mod;
@@ -36,6 +39,10 @@ struct rf_domain {
 	bool stopped;
 	/* Its profile denies some of its imports. */
 	bool restricted;
+	/* Whether any of its classes has a `claim` hook, or is of the current task. */
+	bool claims;
+	/* Whether the kernel may have pointers into it that no contract keeps track of. */
+	bool is_tied;
 	struct work_struct drain;
 	raw_spinlock_t lock;
 	/* Objects with hooks or with vmalloc memory, newest first. */
@@ -48,7 +55,7 @@ struct rf_domain {
 	DECLARE_BITMAP(stands_for, RF_PRINCIPALS);
 	/* By shadow code: the bytes of the granule that it may use. */
 	u8 rights[RF_ACCESSES][RF_CODES];
-	struct rf_class *class_of[RF_MAX_CLASSES];
+	struct rf_class *class_of[RF_MAX_TYPES];
 };
 
 /* Something that a domain holds. */
@@ -103,6 +110,11 @@ static inline unsigned long rf_bit_address(unsigned long address, unsigned long 
 void rf_tidy_soon(void);
 void rf_reclaim(void);
 
+static inline bool rf_is_library(const struct rf_domain *domain)
+{
+	return domain->desc->slot_count > domain->desc->entry_count;
+}
+
 /* lookup.c */
 int rf_lookup_init(void);
 void *rf_find_function(const char *name);
@@ -136,6 +148,7 @@ int rf_objects_init(void);
 void rf_objects_exit(void);
 void rf_objects_fit(void);
 int rf_object_add(struct rf_class *class, unsigned long address);
+void rf_not_held(struct rf_class *class, unsigned long address);
 unsigned long rf_lend_again(struct rf_class *class, unsigned long address, unsigned long result);
 bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data);
 
@@ -173,11 +186,30 @@ void rf_objects_forget(struct rf_domain *domain);
 void rf_drain(struct work_struct *work);
 void rf_drain_soon(struct rf_domain *domain);
 
-/* seal.c */
-#define RF_SEAL_FILTER 4096
-/* How many seals touch the pages whose numbers fall on each element. */
+/* guard.c */
+void rf_admit(struct rf_class *class, unsigned long object, unsigned int depth);
+bool rf_guard_allows(struct rf_domain *domain, unsigned long slot, unsigned long value);
+void rf_guards_forget(struct rf_domain *domain);
+
+/* reach.c */
+bool rf_has(struct rf_class *class, unsigned long address);
+bool rf_reaches(struct rf_class *class, unsigned long address, bool by_rule);
+void rf_check_object(struct rf_class *class, unsigned long address, bool is_constant,
+		     unsigned int depth);
+unsigned long rf_reached_run(struct rf_domain *domain, unsigned long start, unsigned long size);
+
+/* locks.c */
+void rf_release_locks(struct rf_frame *frame);
+void rf_locks_forget(struct rf_domain *domain);
+
+/* seal.c, withhold.c */
+#define RF_SEAL_FILTER 16384
+/* How many seals and guards touch the pages whose numbers fall on each element. */
 extern unsigned int rf_seal_filter[RF_SEAL_FILTER];
 bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long size);
+bool rf_vacate(struct rf_domain *domain, unsigned long start, unsigned long size);
+unsigned long rf_belonging_run(struct rf_domain *domain, unsigned long start, unsigned long size);
+bool rf_share_belongings(unsigned int party, unsigned long start, unsigned long size);
 void rf_unseal_all(unsigned long start, unsigned long size);
 bool rf_lasts(struct rf_domain *domain, unsigned long address);
 unsigned long rf_sealed_run(const struct rf_domain *domain, unsigned long start);
@@ -196,6 +228,7 @@ static inline bool rf_may_be_sealed(unsigned long start, unsigned long size)
 }
 
 /* page.c */
+unsigned long rf_slab_object(unsigned long address);
 void rf_pages_reap(struct rf_domain *domain, unsigned long tries);
 
 /* range.c */
@@ -212,6 +245,7 @@ void rf_callables_forget(struct rf_domain *domain);
 /* frame.c */
 void __noreturn rf_unwind(void);
 void rf_calls_each_stack(void (*action)(unsigned long stack));
+struct rf_domain *rf_caller(void);
 void rf_calls_wait(struct rf_domain *domain);
 struct rf_frame *rf_frame_around(unsigned long address);
 bool rf_called_by_module(const struct rf_frame *frame);

@@ -5,87 +5,25 @@
  * checked, when the kernel first gets it. It is unsealed when a contract says that the
  * kernel has let go, or when the module writes or frees it while it is idle.
  */
-#include "ringfence.h"
+#include "seal.h"
 
 #include <linux/mm.h>
-#include <linux/slab.h>
 
-struct seal {
-	struct rb_node node;
-	struct rf_span span;
-	struct rf_class *class;
-	/* Whose the memory was. */
-	unsigned int party;
-};
-
-unsigned int rf_seal_filter[RF_SEAL_FILTER] __read_mostly;
-static arch_spinlock_t seals_lock = __ARCH_SPIN_LOCK_UNLOCKED;
-/* No two overlap. */
-static struct rb_root seals;
-static DEFINE_PER_CPU(unsigned int, depth);
-
-/* The lock nests, because hooks run under it and their primitives take it too. */
-static unsigned long lock_seals(void)
+static struct rf_seal *first_in(unsigned long start, unsigned long size)
 {
-	unsigned long flags;
-
-	local_irq_save(flags);
-	if (__this_cpu_inc_return(depth) == 1)
-		arch_spin_lock(&seals_lock);
-	return flags;
+	return rf_first_seal(&rf_seals, start, size);
 }
 
-static void unlock_seals(unsigned long flags)
-{
-	if (!__this_cpu_dec_return(depth))
-		arch_spin_unlock(&seals_lock);
-	local_irq_restore(flags);
-}
-
-DEFINE_LOCK_GUARD_0(seals, _T->flags = lock_seals(), unlock_seals(_T->flags), unsigned long flags)
-
-static int compare(const void *key, const struct rb_node *node)
-{
-	const struct rf_span *span = key, *other = &rb_entry(node, struct seal, node)->span;
-
-	if (span->start >= other->start)
-		return span->start - other->start >= other->size;
-	return -(other->start - span->start >= span->size);
-}
-
-static bool before(struct rb_node *node, const struct rb_node *other)
-{
-	return compare(&rb_entry(node, struct seal, node)->span, other) < 0;
-}
-
-static struct seal *first_in(unsigned long start, unsigned long size)
-{
-	struct rf_span span = { start, size };
-
-	return rb_entry_safe(rb_find_first(&span, &seals, compare), struct seal, node);
-}
-
-static void count_in_filter(const struct seal *seal, int change)
-{
-	unsigned long last = seal->span.start + seal->span.size - 1;
-
-	for (unsigned long page = seal->span.start >> PAGE_SHIFT; page <= last >> PAGE_SHIFT; page++)
-		rf_seal_filter[page % RF_SEAL_FILTER] += change;
-}
-
-static void unseal(struct seal *seal)
+static void unseal(struct rf_seal *seal)
 {
 	rf_drop(seal->class, seal->span.start);
-	rf_rights_grant(seal->party, seal->span.start, seal->span.size);
-	rb_erase(&seal->node, &seals);
-	count_in_filter(seal, -1);
-	kfree(seal);
+	rf_end_seal(&rf_seals, seal);
 }
 
 /* Unseals what lies in a range. False if something in it must stay sealed. */
 bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	struct seal *seal;
+	struct rf_seal *seal;
 
 	guard(seals)();
 	while ((seal = first_in(start, size))) {
@@ -99,30 +37,29 @@ bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long
 	return true;
 }
 
-/* How many bytes from the start lie in an object that was sealed in its own or its kin's memory. */
-unsigned long rf_sealed_run(const struct rf_domain *domain, unsigned long start)
+/* For memory that is to be freed. False if the kernel is still using something in it. */
+bool rf_vacate(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	struct seal *seal;
-
 	guard(seals)();
-	seal = first_in(start, 1);
-	if (!seal || !rf_is_kin(domain, seal->class->domain))
-		return 0;
-	return seal->span.start + seal->span.size - start;
+	if (!rf_unseal_idle(domain, start, size))
+		return false;
+	rf_guards_end(start, size);
+	return true;
 }
 
 void rf_unseal_all(unsigned long start, unsigned long size)
 {
-	struct seal *seal;
+	struct rf_seal *seal;
 
 	guard(seals)();
 	while ((seal = first_in(start, size)))
 		unseal(seal);
+	rf_guards_end(start, size);
 }
 
 void rf_restore(struct rf_class *class, unsigned long address)
 {
-	struct seal *seal;
+	struct rf_seal *seal;
 
 	guard(seals)();
 	seal = first_in(address, 1);
@@ -174,45 +111,53 @@ static bool is_lent(struct rf_domain *domain, unsigned long address)
 		return false;
 	guard(rcu)();
 	rf_for_each_domain(holder, domain->kin) {
-		for (int type = 0; type < RF_MAX_CLASSES; type++) {
-			/* Pairs with rf_classes_join(). */
-			struct rf_class *class = smp_load_acquire(&holder->class_of[type]);
+		for (int i = 0; i < holder->desc->class_count; i++) {
+			struct rf_class *class = &holder->desc->classes[i];
 
-			if (class && in_field_of(class, address))
+			/* Pairs with rf_classes_join(). */
+			if (class->field_count &&
+			    smp_load_acquire(&holder->class_of[class->type]) == class &&
+			    in_field_of(class, address))
 				return true;
 		}
 	}
 	return false;
 }
 
+bool rf_can_seal(struct rf_domain *domain, unsigned long address)
+{
+	return rf_lasts(domain, address) && !is_lent(domain, address);
+}
+
+static bool lend_fields(const struct rf_seal *seal)
+{
+	for (int i = 0; i < seal->party_count; i++)
+		if (!rf_lend_fields(seal->class, seal->parties[i], seal->span.start))
+			return false;
+	return true;
+}
+
 static int try_seal(struct rf_class *class, unsigned long address)
 {
-	struct seal *seal;
+	struct rf_seal *seal;
 
 	guard(seals)();
 	if (rf_holds(class, address))
 		return 0;
-	if (rf_owned_run(class->domain, address, class->size) < class->size ||
+	if (rf_belonging_run(class->domain, address, class->size) < class->size ||
 	    first_in(address, class->size) || is_lent(class->domain, address))
 		return -EPERM;
 	if (!rf_lasts(class->domain, address) &&
 	    !(class->flags & RF_CLASS_STACK && rf_on_stack(address)))
 		return -ESTALE;
-	seal = kmalloc(sizeof(*seal), GFP_ATOMIC | __GFP_NOWARN);
+	seal = rf_new_seal(&rf_seals, class, (struct rf_span){ address, class->size });
 	if (!seal)
 		return -ENOMEM;
-	seal->span = (struct rf_span){ address, class->size };
-	seal->class = class;
-	seal->party = rf_party_at(class->domain, address);
-	rb_add(&seal->node, &seals, before);
-	count_in_filter(seal, 1);
-	rf_rights_revoke(address, class->size);
-
 	if (class->valid && !class->valid(address, 0)) {
 		unseal(seal);
 		return -EINVAL;
 	}
-	if (!rf_lend_fields(class, seal->party, address) || rf_object_add(class, address)) {
+	if (!lend_fields(seal) || rf_object_add(class, address)) {
 		unseal(seal);
 		return -ENOMEM;
 	}
@@ -222,8 +167,11 @@ static int try_seal(struct rf_class *class, unsigned long address)
 void rf_adopt(struct rf_class *class, unsigned long address)
 {
 	struct rf_domain *domain = class->domain;
-	int error = try_seal(class, address);
+	int error;
 
+	if (class->path_count && rf_reaches(class, address, class->flags & RF_CLASS_REACHED))
+		return;
+	error = try_seal(class, address);
 	/* The memory may have held an object of another type. */
 	if (error == -EPERM && rf_unseal_idle(domain, address, class->size))
 		error = try_seal(class, address);
@@ -246,6 +194,7 @@ bool rf_freeze_span(unsigned long start, unsigned long size)
 	guard(seals)();
 	if (first_in(start, size))
 		return false;
+	rf_guards_end(start, size);
 	rf_rights_revoke(start, size);
 	return true;
 }

@@ -37,7 +37,8 @@ unsigned long rf_writable_run(struct rf_domain *domain, struct rf_frame *frame,
 		run = rf_rights_run(domain, at, left);
 		if (!run && frame)
 			run = loaned_run(frame, at, left) ?:
-			      rf_passed_run(frame, RF_MAY_WRITE, at, left);
+			      rf_passed_run(frame, RF_MAY_WRITE, at, left) ?:
+			      rf_reached_run(domain, at, left);
 		if (!run)
 			run = rf_rights_reach(domain, RF_MAY_WRITE, at, left);
 		if (!run && rf_unseal_idle(domain, at, 1))
@@ -117,7 +118,10 @@ EXPORT_SYMBOL(rf_store_plain);
 void rf_store_word(struct rf_domain *domain, unsigned long address, unsigned long size,
 		   unsigned long value)
 {
-	check(domain, RF_STORE, address, size);
+	if (!is_plain(domain, address, size) &&
+	    rf_writable_run(domain, rf_frame(), address, size) < size &&
+	    !rf_guard_allows(domain, address, value))
+		check_exactly(domain, RF_STORE, address, size);
 }
 EXPORT_SYMBOL(rf_store_word);
 
@@ -193,7 +197,7 @@ EXPORT_SYMBOL(rf_grant);
 
 static void unseal_or_refuse(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	if (rf_may_be_sealed(start, size) && !rf_unseal_idle(domain, start, size))
+	if (rf_may_be_sealed(start, size) && !rf_vacate(domain, start, size))
 		rf_violation(domain, RF_CONTRACT, start, size,
 			     "the memory holds an object that the kernel is still using");
 }
@@ -224,22 +228,3 @@ void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size
 	rf_rights_revoke(start, size);
 }
 EXPORT_SYMBOL(rf_revoke);
-
-/* Opens memory of the calling module to the circle of the module that it called. */
-void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size)
-{
-	struct rf_frame *caller = rf_frame()->outer;
-	struct rf_domain *owner = caller ? rf_frame_domain(caller) : NULL;
-
-	if (!owner || !rf_needs(owner, domain) ||
-	    rf_writable_run(owner, NULL, start, size) < size ||
-	    rf_owned_run(owner, start, size) < size || rf_on_stack(start))
-		rf_violation(domain, RF_CONTRACT, start, size,
-			     "only lasting memory of a confined caller can be shared");
-	else if (!rf_rights_grant(domain->group, start, size))
-		rf_out_of_memory(domain);
-	else
-		/* The caller is in the circle, whose tag is quicker to check than a pair. */
-		rf_rights_withdraw(rf_own_party(owner), start, size);
-}
-EXPORT_SYMBOL(rf_share);

@@ -82,7 +82,7 @@ static void locate(struct record *record, const struct rf_module *desc)
 				strscpy(record->gate, strchr(name, '.') + 1, sizeof(record->gate));
 			record->site += at;
 			/* The function that this gate called has returned, or made a tail call. */
-			if (str_has_prefix(name, "__rf_role.") && frame)
+			if (str_has_prefix(name, "__rf_role.") && frame && frame->slot)
 				name_function(record->function, frame->slot->body);
 		}
 	}

@@ -19,8 +19,8 @@ static struct wait_queue_entry *find_entry(struct wait_queue_head *queue)
 {
 	const struct rf_frame *frame = rf_frame();
 
-	for (const struct rf_lock *held = frame->locks; held < frame->locks + frame->lock_count;
-	     held++)
+	for (const struct rf_lock *held = frame->locks;
+	     held < frame->locks + min_t(int, frame->lock_count, RF_MAX_LOCKS); held++)
 		if (held->release == end_wait && held->lock == (unsigned long)queue)
 			return (struct wait_queue_entry *)held->extra;
 	return NULL;

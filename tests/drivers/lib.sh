@@ -51,3 +51,16 @@ show_messages() {
 	dmesg --notime | grep -wE "$1" | grep -vE '^ringfence|taint|^Kernel command line' |
 		sed -E 's/0x[0-9a-f]{16}|0x\(_+ptrval_+\)/ADDRESS/' | sort -u
 }
+
+# These take the kind of file system, and a device.
+make_file_system() {
+	"mkfs.$1" "$2" >/dev/null 2>&1 || fail "mkfs.$1"
+}
+
+check_file_system() {
+	case $1 in
+	ext4) e2fsck -fn "$2" ;;
+	xfs) xfs_repair -n "$2" ;;
+	*) "fsck.$1" -n "$2" ;;
+	esac >/tmp/checked 2>&1 || fail "$(cat /tmp/checked)"
+}

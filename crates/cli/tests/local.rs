@@ -28,16 +28,14 @@ fn a_draft_confines_the_module_and_refuses_what_it_could_not_work_out() {
     ringfence(&["inspect", &HEX]).expect_status(2);
     let draft = ringfence(&["inspect", "--draft", &HEX]);
     let text = &draft.expect_status(0).stdout;
-    assert!(text.contains("\ncall lcm_not_zero;\n"), "{text}");
-    assert!(text.contains("\ncall bin2hex (p1) {\n"), "{text}");
+    assert!(text.contains("\ncall lcm_not_zero (p1, p2);\n"), "{text}");
+    assert!(text.contains("\ncall bin2hex (p1, p2, p3) {\n"), "{text}");
 
     let run = with_file(text.as_bytes(), |option| common::run(&[&HEX, option]));
     run.expect_status(3)
         .expect_stderr("the contract of bin2hex is a draft");
-    assert_eq!(
-        ringfence(&["inspect", "--draft", &HEX, FINISHED]).stdout,
-        ""
-    );
+    let rest = ringfence(&["inspect", "--draft", &HEX, FINISHED]).stdout;
+    assert!(rest.contains("lcm_not_zero") && !rest.contains("bin2hex"));
 }
 
 #[test]

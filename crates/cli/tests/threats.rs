@@ -252,7 +252,7 @@ fn every_import_that_undoes_the_protection_is_named() {
         let cause = format!("imports {import}, which would undo the protection");
         output.expect_status(2).expect_stderr(&cause);
     }
-    output.expect_stderr("calls vunmap, which has no contract");
+    output.expect_stderr("calls vunmap, which has no contract, and gets none by rule");
 }
 
 #[test]

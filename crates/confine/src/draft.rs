@@ -1,15 +1,14 @@
-//! Drafts the contracts that a module lacks, for a person to finish.
-
-use std::fmt::Write;
+//! Shows the contracts that a module gets by rule, and drafts the rest for a person to finish.
 
 use ringfence_kmod::btf::{Btf, Type, TypeId};
-use ringfence_policy::{Contracts, Subject, compile};
+use ringfence_kmod::{Module, Place, Target};
+use ringfence_policy::derive;
 
 use crate::{Error, LocalContracts};
 
 const HEADING: &str = "\
-# Drafted from prototypes alone. Before using one, read the kernel's function, and ask what it
-# writes, what it keeps a pointer to, and what it will call later.
+# Derived by rule. To make one exact, read the kernel's function, and ask what it writes, what
+# it keeps a pointer to, and what it will call later.
 ";
 /// Damaged BTF can close a chain of pointers into a loop.
 const MAX_POINTERS: usize = 8;
@@ -32,87 +31,51 @@ fn spell(btf: &Btf, mut ty: TypeId) -> String {
     format!("{constant}{name} {stars}").trim_end().into()
 }
 
-/// `call NAME (...)`, which answers for the parameters that `is_named` picks.
-fn head(name: &str, count: usize, is_named: impl Fn(usize) -> bool) -> String {
-    let last = (0..count).rfind(|&index| is_named(index));
-    let names = (0..last.map_or(0, |last| last + 1)).map(|index| match is_named(index) {
-        true => format!("p{}", index + 1),
-        false => "_".into(),
-    });
-    match names.collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => format!("call {name}"),
-        names => format!("call {name} ({names})"),
-    }
+fn prototype(btf: &Btf, function: TypeId, name: &str) -> Option<(String, usize)> {
+    let Type::Function {
+        result,
+        params,
+        variadic,
+    } = btf.get(function)
+    else {
+        return None;
+    };
+    let numbered = params.iter().zip(1..);
+    let mut spelled = Vec::from_iter(numbered.map(|(&ty, n)| format!("{} p{n}", spell(btf, ty))));
+    spelled.extend(variadic.then(|| "...".into()));
+    let text = format!("# {} {name}({})\n", spell(btf, result), spelled.join(", "));
+    Some((text.replace("* ", "*"), params.len()))
 }
 
-struct Drafter<'a> {
-    local: &'a LocalContracts,
-    btf: &'a Btf<'a>,
-}
-
-impl Drafter<'_> {
-    /// Whether a default rule covers one parameter.
-    fn has_rule(&self, name: &str, count: usize, parameter: usize) -> Result<bool, Error> {
-        let text = head(name, count, |index| index != parameter) + ";";
-        let contracts = Contracts::built_in_and(self.local.files().chain([("draft", &*text)]))?;
-        let subject = Subject {
-            calls: vec![name],
-            ..Subject::default()
-        };
-        Ok(compile(&contracts, self.btf, &subject).is_ok())
-    }
-
-    fn draft(&self, name: &str) -> Result<String, Error> {
-        let unfinished = format!("{{\n\trequire 0 \"the contract of {name} is a draft\";\n}}\n");
-        let btf = self.btf;
-        let Type::Function {
-            result,
-            params,
-            variadic,
-        } = btf.get(btf.function(name).unwrap_or_default())
-        else {
-            return Ok(format!(
-                "# Its prototype is unknown.\ncall {name} {unfinished}"
-            ));
-        };
-        let mut spelled: Vec<_> = params.iter().map(|&ty| spell(btf, ty)).collect();
-        let mut open = Vec::new();
-        for (index, &ty) in params.iter().enumerate() {
-            if matches!(btf.get(ty), Type::Pointer(_))
-                && !self.has_rule(name, params.len(), index)?
-            {
-                spelled[index] += &format!("p{}", index + 1);
-                open.push(index);
-            }
-        }
-        spelled.extend(variadic.then(|| "...".into()));
-        let mut text = format!("# {} {name}({})\n", spell(btf, result), spelled.join(", "));
-        if matches!(btf.get(result), Type::Pointer(_)) {
-            text +=
-                "# The module gets no right to the result, unless an `after` block gives one.\n";
-        }
-        let head = head(name, params.len(), |index| open.contains(&index));
-        let _ = match open.is_empty() {
-            true => writeln!(text, "{head};"),
-            false => write!(
-                text,
-                "# No rule covers the named parameters.\n{head} {unfinished}"
-            ),
-        };
-        Ok(text)
-    }
-}
-
-/// One file for all of them; empty if there are none. Calling an unfinished one is a violation.
-pub fn write(names: &[&str], local: &LocalContracts, btf: &Btf) -> Result<String, Error> {
-    let is_plain = |name: &&&str| name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
-    let drafter = Drafter { local, btf };
-    let drafts = names
+/// A contract file for the imports that have no written one; empty if there are none.
+/// Where no rule gives a contract, calling the draft is a violation until it is finished.
+pub fn draft(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<String, Error> {
+    let (module, contracts) = (Module::parse(stored)?, local.with_built_in()?);
+    let (btf, exports) = (Btf::parse(&target.btf)?, target.exports());
+    crate::check_release(&module, target)?;
+    let imports = module
+        .symbols
         .iter()
-        .filter(is_plain)
-        .map(|name| drafter.draft(name));
-    Ok(match drafts.collect::<Result<Vec<_>, _>>()?.join("\n") {
-        none if none.is_empty() => none,
-        drafts => format!("{HEADING}\n{drafts}"),
+        .filter(|s| s.place == Place::Undefined);
+    let mut names = Vec::from_iter(imports.map(|symbol| symbol.name.as_str()));
+    names.retain(|name| exports.get(name).is_some_and(|e| e.provider == "vmlinux"));
+    names.retain(|name| !contracts.covers(name) && *name != "__fentry__");
+    names.sort_unstable();
+    let mut text = String::new();
+    for name in names {
+        let Some((head, count)) = btf.function(name).and_then(|f| prototype(&btf, f, name)) else {
+            continue;
+        };
+        let unfinished = |why| {
+            let names = Vec::from_iter((1..=count).map(|number| format!("p{number}"))).join(", ");
+            let refusal = format!("require 0 \"the contract of {name} is a draft\";");
+            format!("# No rule covers it: {why}.\ncall {name} ({names}) {{\n\t{refusal}\n}}\n")
+        };
+        let derived = derive(&contracts, &btf, &target.effects, name);
+        text += &format!("\n{head}{}", derived.unwrap_or_else(unfinished));
+    }
+    Ok(match text.is_empty() {
+        true => text,
+        false => format!("{HEADING}{text}"),
     })
 }

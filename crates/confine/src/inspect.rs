@@ -18,6 +18,8 @@ pub struct Inspection {
     pub census: Option<Census>,
     /// Features that are switched off while it is confined.
     pub unavailable: Vec<String>,
+    /// The imports whose contracts were derived by rule.
+    pub derived: Vec<String>,
     /// The functions that it calls in other modules, which must be confined too.
     pub needs: Vec<String>,
     /// The imports that its profile denies.
@@ -51,6 +53,7 @@ pub fn inspect(
         entries: Vec::new(),
         census: None,
         unavailable: Vec::new(),
+        derived: Vec::new(),
         needs: Vec::new(),
         denied: Vec::new(),
         refusals: Vec::new(),
@@ -66,6 +69,7 @@ pub fn inspect(
         Ok(confined) => {
             (found.unavailable, found.needs) = (confined.unavailable, confined.needs);
             found.denied = sorted(confined.denied.iter().map(String::as_str));
+            found.derived = confined.derived;
         }
         Err(Error::Link(ringfence_gates::Error::Policy(reasons))) => {
             found.refusals = reasons.iter().map(ToString::to_string).collect();
@@ -73,26 +77,6 @@ pub fn inspect(
         Err(error) => found.refusals.push(error.to_string()),
     }
     Ok(found)
-}
-
-/// The text of a contract file for the imports that have none.
-pub fn draft(
-    stored: &[u8],
-    target: &Target,
-    local: &LocalContracts,
-    options: Options,
-) -> Result<String, Error> {
-    let reasons = match crate::confine(stored, target, local, options) {
-        Err(Error::Link(ringfence_gates::Error::Policy(reasons))) => reasons,
-        other => other.map(|_| Vec::new())?,
-    };
-    let missing = reasons.iter().filter_map(|reason| match reason {
-        ringfence_policy::Error::NoContract(name) => Some(name.as_str()),
-        _ => None,
-    });
-    let mut missing: Vec<_> = missing.collect();
-    missing.sort_unstable();
-    crate::draft::write(&missing, local, &Btf::parse(&target.btf)?)
 }
 
 fn write_names(out: &mut fmt::Formatter, title: &str, names: &[String]) -> fmt::Result {
@@ -146,6 +130,7 @@ impl fmt::Display for Inspection {
             writeln!(out, "not available while confined: {feature}")?;
         }
         write_names(out, "denied by its profile", &self.denied)?;
+        write_names(out, "contracts derived by rule", &self.derived)?;
         write_names(out, "needs from confined modules", &self.needs)?;
         if self.refusals.is_empty() && !self.needs.is_empty() {
             return writeln!(

@@ -8,7 +8,8 @@ use ringfence_kmod::{Dialect, Module, Target, btf::Btf, unpack};
 use ringfence_policy::Contracts;
 use ringfence_rewrite::Rewritten;
 
-pub use inspect::{Inspection, draft, inspect};
+pub use draft::draft;
+pub use inspect::{Inspection, inspect};
 pub use local::LocalContracts;
 pub use ringfence_rewrite::{Census, Check, Class, Layout, Options, Range};
 
@@ -45,6 +46,8 @@ pub struct Confined {
     pub layout: Layout,
     /// Features of the module that are switched off while it is confined.
     pub unavailable: Vec<String>,
+    /// The imports whose contracts were derived by rule.
+    pub derived: Vec<String>,
     /// The functions that it calls in other modules, which must be confined too.
     pub needs: Vec<String>,
     /// The imports that its profile denies.
@@ -108,6 +111,7 @@ fn link(
         image,
         layout: rewritten.layout,
         unavailable: linked.unavailable,
+        derived: linked.derived,
         needs: linked.needs,
         denied: linked.denied,
     })

@@ -1,15 +1,18 @@
 //! Fills in `struct rf_module`, from which the runtime makes the module's domain.
 
 use ringfence_kmod::Section;
-use ringfence_policy::ir::Callee;
+use ringfence_policy::ir::{Callee, Check, Guard, MAX_HOPS, Path};
 
 use crate::Error;
-use crate::abi::{self, rf_class, rf_import, rf_module, rf_role, rf_slot, rf_span, rf_survey};
+use crate::abi::{
+    self, rf_class, rf_guard, rf_import, rf_module, rf_path, rf_role, rf_slot, rf_span, rf_survey,
+};
 use crate::asm::import;
 use crate::data::Address;
 use crate::linker::{Linker, constant, field_offset};
 
 const COVERAGE_SECTION: &str = ".ringfence.coverage";
+const _: () = assert!(MAX_HOPS as u64 == abi::RF_MAX_HOPS);
 
 /// The module's variables. Every other section is the kernel's, or constant.
 fn is_granted(section: &Section) -> bool {
@@ -192,9 +195,12 @@ impl Linker<'_> {
                 self.data.word(at + rf_span::START, start);
                 self.data.word(at + rf_span::SIZE, size);
             }
+            self.write_guards(at, &class.guards);
+            self.write_paths(at, &class.paths);
             for (hook, procedure) in &class.hooks {
                 let field = match hook.as_str() {
                     "valid" => rf_class::VALID,
+                    "claim" => rf_class::CLAIM,
                     "idle" => rf_class::IDLE,
                     "stop" => rf_class::STOP,
                     "drain" => rf_class::DRAIN,
@@ -206,6 +212,45 @@ impl Linker<'_> {
             }
         }
         Ok(())
+    }
+
+    fn class_address(&self, class: usize) -> Address {
+        Address::Data(self.class_array + class as u64 * rf_class::SIZEOF)
+    }
+
+    fn write_guards(&mut self, class: u64, guards: &[Guard]) {
+        let fields = (class + rf_class::GUARDS, class + rf_class::GUARD_COUNT);
+        let places = self.new_array(fields, guards.len(), rf_guard::SIZEOF);
+        for (at, guard) in places.into_iter().zip(guards) {
+            self.data.word(at + rf_guard::OFFSET, guard.offset);
+            let (field, to) = match guard.check {
+                Check::Role(role) => {
+                    let role = self.role_array + role as u64 * rf_role::SIZEOF;
+                    (rf_guard::ROLE, Address::Data(role))
+                }
+                Check::Object(class) => (rf_guard::CLASS, self.class_address(class)),
+                Check::Hook(hook) => (rf_guard::HOOK, Address::Gate(self.entry_gates[hook])),
+            };
+            self.data.pointer(at + field, to);
+        }
+    }
+
+    fn write_paths(&mut self, class: u64, paths: &[Path]) {
+        let fields = (class + rf_class::PATHS, class + rf_class::PATH_COUNT);
+        let places = self.new_array(fields, paths.len(), rf_path::SIZEOF);
+        for (at, path) in places.into_iter().zip(paths) {
+            if let Some(root) = path.root {
+                self.data
+                    .pointer(at + rf_path::ROOT, self.class_address(root));
+            }
+            self.data.word(at + rf_path::IS_PART, path.is_part.into());
+            self.data
+                .word(at + rf_path::HOP_COUNT, path.hops.len() as u64);
+            self.data.word(at + rf_path::OFFSET, path.offset);
+            for (index, &hop) in (0..).zip(&path.hops) {
+                self.data.word(at + rf_path::HOPS + 8 * index, hop);
+            }
+        }
     }
 
     fn write_surveys(&mut self) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use iced_x86::{Code, Register, Register::*};
 use ringfence_policy::ir::{Callee, Procedure};
 
 use crate::Error;
-use crate::abi::{self, rf_frame, rf_gate, rf_module, rf_slot};
+use crate::abi::{self, rf_frame, rf_gate, rf_import, rf_module, rf_slot};
 use crate::asm::{Condition, Label, Memory, import};
 use crate::data::Address;
 use crate::linker::{Linker, state};
@@ -76,7 +76,12 @@ impl Linker<'_> {
             self.unless_running(import("rf_abandon"));
             match call.callee {
                 // The other module's entry gate does the rest.
-                Callee::Peer => self.asm.jump(import(&call.name)),
+                Callee::Peer => {
+                    let record = self.import_array + number as u64 * rf_import::SIZEOF;
+                    self.asm.load(R10, state(record + rf_import::SLOT));
+                    self.asm.load(R11, Memory::at(R10, rf_slot::PEER as i64));
+                    self.asm.jump_r11();
+                }
                 _ => self.write_checked_call(&call.callee, &call.procedure)?,
             }
         }
@@ -175,7 +180,10 @@ impl Linker<'_> {
         let start = self.asm.here();
         self.asm.bare(Code::Endbr64);
         self.asm.reserve(locals.size());
-        if !procedure.hook {
+        if procedure.hook {
+            self.asm
+                .mi(Code::Mov_rm64_imm32, self.frame(rf_frame::SLOT), 0);
+        } else {
             self.asm.store(self.frame(rf_frame::SLOT), R10);
             self.asm.load(RAX, Memory::at(R10, rf_slot::COUNT as i64));
             self.asm.m(Code::Inc_rm64, Memory::at(RAX, 0).per_cpu());

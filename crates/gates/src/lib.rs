@@ -22,7 +22,7 @@ mod abi {
 }
 
 use ringfence_kmod::{Dialect, Module, Target, btf::Btf};
-use ringfence_policy::Contracts;
+use ringfence_policy::{Contracts, Derivation};
 
 pub use append::{is_linked, unlink};
 
@@ -45,6 +45,8 @@ pub struct Linked {
     pub module: Module,
     /// Features that the module has and that its gates switch off.
     pub unavailable: Vec<String>,
+    /// The imports whose contracts were derived.
+    pub derived: Vec<String>,
     /// The functions that it calls in other modules.
     pub needs: Vec<String>,
     /// The imports that its profile denies.
@@ -75,13 +77,17 @@ pub fn link(
         let cause = format!("it depends on no module, and the kernel has no {unknown:?}");
         return Err(Error::Misfit(cause));
     }
-    let policy = ringfence_policy::compile(contracts, &btf, &subject).map_err(Error::Policy)?;
+    let derived = Derivation::new(contracts, &btf, &target.effects, &subject);
+    let policy = derived
+        .compile(contracts, &btf, &subject)
+        .map_err(Error::Policy)?;
     let output = linker::Linker::new(checked, &btf, &policy, &entries, kernel).run(&exports)?;
     let needs = subject.peer_calls.iter().map(|&name| name.to_string());
     let needs = needs.filter(|name| !policy.denied.contains(name));
     Ok(Linked {
         module: append::append(checked, output, &exports, dialect)?,
         unavailable: policy.unavailable.clone(),
+        derived: derived.names().map(String::from).collect(),
         needs: needs.collect(),
         denied: policy.denied.clone(),
     })

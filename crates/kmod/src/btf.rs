@@ -295,6 +295,13 @@ impl<'a> Btf<'a> {
         }
     }
 
+    /// The names of a prototype's parameters.
+    pub fn parameter_names(&self, prototype: TypeId) -> Vec<&'a str> {
+        let record = Some(self.bare(prototype).0).filter(|record| kind(record) == FUNC_PROTO);
+        let params = record.map_or(&[][..], |record| &record[RECORD..]).chunks(8);
+        params.map(|param| self.string(word(param, 0))).collect()
+    }
+
     /// The size in bytes; zero for what has none.
     pub fn size(&self, mut id: TypeId) -> u64 {
         let mut count = 1u64;

@@ -3,6 +3,7 @@
 
 pub mod btf;
 mod dialect;
+pub mod effects;
 mod file;
 mod module;
 mod read;

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::btf::Btf;
+use crate::effects::Effects;
 use crate::{Error, Module};
 
 /// One kernel, with the runtime built for it.
@@ -14,6 +15,7 @@ pub struct Target {
     pub btf: Vec<u8>,
     /// The kernel's `Module.symvers`, followed by the runtime's.
     pub symvers: String,
+    pub effects: Effects,
 }
 
 /// One line of `Module.symvers`.

@@ -213,6 +213,7 @@ fn an_adopted_module_is_a_part_of_the_kernel() {
         out.bytes()
     };
     let mut target = Target {
+        effects: Default::default(),
         release: String::new(),
         btf: base.bytes(),
         symvers: "0x1\tbus\tlib/bus\tEXPORT_SYMBOL\n0x2\tother\tlib/bus2\tEXPORT_SYMBOL\n".into(),

@@ -10,6 +10,7 @@ use common::{damage, seeded};
 
 fn target(symvers: String) -> Target {
     Target {
+        effects: Default::default(),
         release: "6.12.0".into(),
         btf: Vec::new(),
         symvers,

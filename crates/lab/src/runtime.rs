@@ -49,6 +49,7 @@ impl Runtime {
             release: kernel.release.clone(),
             btf: kernel.btf()?,
             symvers: String::from_utf8(symvers)?,
+            effects: kernel.effects()?,
         };
         for provider in ADOPTED {
             if target.symvers.contains(&format!("\t{provider}\t")) {

@@ -21,12 +21,17 @@ pub(crate) enum Space {
     Definition,
 }
 
+/// The name of the file that holds derived contracts.
+pub const DERIVED: &str = "(by rule)";
+
 pub struct Contracts<'a> {
-    pub(crate) items: Vec<(Position<'a>, Item<'a>)>,
+    items: Vec<(Position<'a>, Item<'a>)>,
     index: FxHashMap<(Space, &'a str), usize>,
     pub(crate) denied: FxHashSet<&'a str>,
     /// Whether gates ask the runtime if an allocation is to fail.
     pub fail_allocations: bool,
+    /// Contracts that these add to.
+    base: Option<&'a Contracts<'a>>,
 }
 
 impl<'a> Contracts<'a> {
@@ -61,7 +66,9 @@ impl<'a> Contracts<'a> {
                 Item::Macro(name, ..) | Item::Constant(name, _) => {
                     (Space::Definition, std::slice::from_ref(name))
                 }
-                Item::Table(_) | Item::Survey(..) => continue,
+                Item::Table(_) | Item::Survey(..) | Item::Variable(..) | Item::Unruled(..) => {
+                    continue;
+                }
             };
             for &name in names {
                 if let Some(first) = index.insert((space, name), number) {
@@ -75,12 +82,50 @@ impl<'a> Contracts<'a> {
             index,
             denied: FxHashSet::default(),
             fail_allocations: false,
+            base: None,
         })
     }
 
     pub(crate) fn find(&self, space: Space, name: &str) -> Option<&(Position<'a>, Item<'a>)> {
         let index: &FxHashMap<(Space, &str), usize> = &self.index;
-        index.get(&(space, name)).map(|&number| &self.items[number])
+        let own = index.get(&(space, name)).map(|&number| &self.items[number]);
+        own.or_else(|| self.base?.find(space, name))
+    }
+
+    /// These, and the text of some that `derive` wrote.
+    pub fn and_derived(&'a self, text: &'a str) -> Result<Self, Error> {
+        Ok(Contracts {
+            base: Some(self),
+            denied: self.denied.clone(),
+            fail_allocations: self.fail_allocations,
+            ..Self::parse(&[(DERIVED, text)])?
+        })
+    }
+
+    /// The declarations that people wrote.
+    pub(crate) fn written(&self) -> &[(Position<'a>, Item<'a>)] {
+        &self.base.unwrap_or(self).items
+    }
+
+    /// Whether there is a contract for an import, or a prohibition.
+    pub fn covers(&self, import: &str) -> bool {
+        self.find(Space::Import, import).is_some()
+    }
+
+    /// Why an import must have a written contract, if it must.
+    pub(crate) fn bar_to_rule(&self, import: &str) -> Option<&'a str> {
+        let is_barred = |pattern| fast_glob::glob_match(pattern, import);
+        self.written().iter().find_map(|(_, item)| match item {
+            Item::Unruled(patterns, why) => {
+                let mut patterns = patterns.iter().flat_map(|text| text.split_whitespace());
+                patterns.any(is_barred).then_some(*why)
+            }
+            _ => None,
+        })
+    }
+
+    pub(crate) fn may_be_own(&self, object: &str) -> bool {
+        matches!(self.find(Space::Object, object), Some((_, Item::Object(it))) if it.flags.contains(&"own"))
     }
 
     /// Holds the module to a profile.

@@ -60,6 +60,37 @@ pub struct Class {
     pub fields: Vec<(u64, u64)>,
     /// Hooks by name, with their procedures.
     pub hooks: Vec<(String, usize)>,
+    pub guards: Vec<Guard>,
+    /// The ways to an object that is not held, shortest first.
+    pub paths: Vec<Path>,
+}
+
+/// A pointer in an object, and what its value must be.
+#[derive(Clone, Copy, Debug)]
+pub struct Guard {
+    pub offset: u64,
+    pub check: Check,
+}
+
+/// By the number of a role, of a class or of a procedure.
+#[derive(Clone, Copy, Debug)]
+pub enum Check {
+    Role(usize),
+    Object(usize),
+    Hook(usize),
+}
+
+pub const MAX_HOPS: usize = 3;
+
+/// From an object of one class, or from the current task, through the pointers at these
+/// offsets, and then so far into what the last points to.
+#[derive(Clone, Debug)]
+pub struct Path {
+    pub root: Option<usize>,
+    pub hops: Vec<u64>,
+    /// A declaration names it, so that it serves even where an object must be held.
+    pub is_part: bool,
+    pub offset: u64,
 }
 
 /// A hook to run at load: once, or on each element of a section.
@@ -73,6 +104,8 @@ pub struct Survey {
 pub struct Procedure {
     /// Calls nothing: `before` is all there is.
     pub hook: bool,
+    /// A load that faults gives zero, and is no violation.
+    pub lenient: bool,
     /// Words of arguments: the first six in registers, the rest on the stack.
     pub words: u32,
     pub variables: u32,

@@ -5,12 +5,14 @@
 
 mod compile;
 mod contracts;
+mod derive;
 pub mod ir;
 mod profile;
 mod syntax;
 
 pub use compile::{Function, Subject, compile};
-pub use contracts::Contracts;
+pub use contracts::{Contracts, DERIVED};
+pub use derive::{Derivation, derive};
 pub use ir::Policy;
 pub use profile::{Profile, ProfileError};
 
@@ -30,8 +32,8 @@ pub enum Error {
         line: u32,
         message: String,
     },
-    #[error("it calls {}, which has no contract", .0.escape_debug())]
-    NoContract(String),
+    #[error("it calls {}, which has no contract{}", .0.escape_debug(), .1)]
+    NoContract(String, String),
     #[error("it imports {name}, which would undo the protection: {reason}")]
     Forbidden { name: String, reason: String },
 }

@@ -110,7 +110,13 @@ impl Linker<'_> {
         let (done, procedure) = (self.asm.label(), locals.procedure.clone());
         self.take_arguments(locals);
         let last = locals.homes.arguments_last;
-        self.write_steps(locals, &procedure.before, Some(last), true, done)?;
+        self.write_steps(
+            locals,
+            &procedure.before,
+            Some(last),
+            !procedure.lenient,
+            done,
+        )?;
         if !procedure.hook {
             for (word, register) in (0..procedure.words).zip(ARGUMENTS) {
                 let home = locals.homes.of(&Operand::Argument(word));

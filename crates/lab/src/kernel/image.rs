@@ -1,4 +1,6 @@
-//! The BTF inside a bootable kernel image.
+//! The vmlinux and the BTF inside a bootable kernel image.
+
+use std::borrow::Cow;
 
 use object::{Object, ObjectSection};
 
@@ -9,9 +11,13 @@ const PAYLOAD_OFFSET: usize = 0x248;
 const PAYLOAD_LENGTH: usize = 0x24c;
 const SECTOR: usize = 512;
 
-pub(super) fn btf(image: &[u8]) -> Result<Vec<u8>, String> {
+pub(super) fn vmlinux(image: &[u8]) -> Result<Cow<'_, [u8]>, String> {
     let payload = payload(image).ok_or("its image is not a bzImage")?;
-    let vmlinux = ringfence_kmod::unpack(payload).map_err(|error| error.to_string())?;
+    ringfence_kmod::unpack(payload).map_err(|error| error.to_string())
+}
+
+pub(super) fn btf(image: &[u8]) -> Result<Vec<u8>, String> {
+    let vmlinux = vmlinux(image)?;
     let vmlinux = object::File::parse(&*vmlinux)
         .map_err(|_| "its image is compressed with none of gzip, xz and zstd")?;
     let btf = vmlinux.section_by_name(".BTF").and_then(|s| s.data().ok());

@@ -13,6 +13,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use ringfence_effects::Image;
+use ringfence_kmod::effects::Effects;
 
 use crate::modules::{Catalog, canonical};
 use crate::tool::{DEPMOD, step};
@@ -63,6 +65,23 @@ impl Kernel {
 
     pub fn btf(&self) -> Result<Vec<u8>> {
         read(&self.entry.join("btf"))
+    }
+
+    /// What its code does with the arguments of its exports, read once for each release of ours.
+    pub fn effects(&self) -> Result<Effects> {
+        let name = cache::key([self.identity(), ringfence_effects::VERSION.as_bytes()]);
+        let entry = cache::entry("effects", &name, |entry| {
+            crate::progress(format!("reading the code of Linux {}", self.release));
+            let refuse = |why| Refused::because(format!("kernel {}", self.release), why);
+            let image = read(&self.image())?;
+            let vmlinux = image::vmlinux(&image).map_err(refuse)?;
+            let image = Image::parse(&vmlinux).map_err(|error| refuse(error.to_string()))?;
+            Ok(fs::write(
+                entry.join("text"),
+                ringfence_effects::read(&image).0,
+            )?)
+        })?;
+        Ok(Effects(String::from_utf8(read(&entry.join("text"))?)?))
     }
 
     /// The file of one of the kernel's own modules.

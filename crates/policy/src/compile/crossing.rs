@@ -7,9 +7,8 @@ use super::expression::{Shape, Value};
 use super::fallible::Signature;
 use super::reads::Viewer;
 use super::statement::Body;
-use crate::contracts::Space;
 use crate::ir::{Op, Operand, Procedure, Width};
-use crate::syntax::{Block, Crossing, Item};
+use crate::syntax::{Block, Crossing};
 use crate::{Error, Position};
 
 const REGISTERS: u32 = 6;
@@ -185,6 +184,13 @@ impl<'a> Compiler<'a> {
         }
         let mut value = Value::raw(Operand::Result, btf, result.unwrap_or_default());
         value.trusted = kind == Kind::Call;
+        if let (Kind::Peer, Shape::Pointer(target)) = (kind, value.shape)
+            && is_linked(body.compiler, target)
+            && !btf.is_const(target)
+            && body.compiler.object_name(target).is_none()
+        {
+            body.apply("hand", None, vec![value.clone()])?;
+        }
         body.bind("result", value);
         let after = [end_of_views.clone(), body.part(&crossing.after)?].concat();
         let is_used = |operand: &Operand| {
@@ -211,11 +217,38 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    /// A block about one object, `this`. It gives 1 unless it returns or is stopped.
+    /// Gives the module a kernel variable that it imports, or what that points to.
+    pub(super) fn variable(
+        &mut self,
+        at: Position<'a>,
+        record: &'a str,
+        is_pointer: bool,
+        name: &str,
+    ) -> Result<Procedure, Error> {
+        let class = Operand::Class(self.class_by_rule(record)?);
+        let mut body = Body::new(self, at);
+        let mut object = Operand::Symbol(name.into());
+        if is_pointer {
+            let to = body.variable();
+            body.emit(Op::Load {
+                to,
+                base: std::mem::replace(&mut object, Operand::Variable(to)),
+                offset: 0,
+                width: Width::WORD,
+                trusted: true,
+            });
+        }
+        body.emit(Op::Call(None, "rf_receive".into(), vec![class, object]));
+        body.finish_hook(&NONE.before)
+    }
+
+    /// A block about one object, which it has by a name. A guard's block also has `this`, the
+    /// object of type `outer` that it is in.
     pub(super) fn hook(
         &mut self,
         at: Position<'a>,
-        this: TypeId,
+        (name, this): (&'a str, TypeId),
+        outer: TypeId,
         block: &'a Block<'a>,
         may_refuse: bool,
     ) -> Result<Procedure, Error> {
@@ -233,45 +266,74 @@ impl<'a> Compiler<'a> {
         let mut body = Body::new(self, at);
         (body.may_refuse, body.viewer) = (may_refuse, viewer);
         let mut value = Value::new(Operand::Argument(0), Shape::Pointer(this));
-        value.trusted = true;
-        body.bind("this", value);
-        body.bind("detail", Value::new(Operand::Argument(1), Shape::Unsigned));
-        let mut before = body.part(block)?;
+        value.trusted = name == "this";
+        let (second, shape) = match outer {
+            0 => ("detail", Shape::Unsigned),
+            _ => ("this", Shape::Pointer(outer)),
+        };
+        body.bind(second, Value::new(Operand::Argument(1), shape));
+        body.bind(name, value);
+        body.finish_hook(block)
+    }
+}
+
+impl<'a> Body<'_, 'a> {
+    /// A hook gives 1 unless it returns or is stopped.
+    fn finish_hook(mut self, block: &'a Block<'a>) -> Result<Procedure, Error> {
+        let mut before = self.part(block)?;
         before.push(Op::Return(Operand::Number(1)));
         Ok(Procedure {
             hook: true,
             words: 2,
             before,
             failure: vec![Op::Return(Operand::Number(0))],
-            ..body.finish()
+            ..self.finish()
         })
     }
-}
 
-impl Body<'_, '_> {
     /// Deals with a pointer that the contract does not name. False if no rule can.
     fn default_rule(&mut self, kind: Kind, value: Value, target: TypeId) -> Result<bool, Error> {
         let compiler = &*self.compiler;
         let size = compiler.btf.size(target);
         let (object, constant) = (compiler.object_name(target), compiler.btf.is_const(target));
-        let plain = !constant && object.is_none() && compiler.is_plain(target);
-        if let Type::Record { name, .. } = compiler.btf.get(target)
-            && let Some((_, Item::Macro(_, names, block))) =
-                (compiler.contracts).find(Space::Definition, &format!("loan_{name}"))
-            && kind == Kind::Entry
-        {
-            return self.call_macro(names, vec![value], block).map(|_| true);
+        let is_plain = super::is_plain(compiler.btf, target);
+        let (record, plain) = (
+            compiler.record_name(target),
+            is_plain && !constant && object.is_none(),
+        );
+        if kind == Kind::Entry && self.custom("loan", &value)? {
+            return Ok(true);
         }
+        let has_flag = |flag| object.is_some_and(|name| self.compiler.has_flag(name, flag));
         let primitive = match kind {
             Kind::Call if object.is_some() => "hold",
             // A pointer to bytes says nothing of how many.
             Kind::Call if plain && size > 1 => "write",
+            Kind::Call if !constant && record.is_some() => "pass",
             Kind::Call => return Ok(constant),
             Kind::Entry if plain => "loan",
-            Kind::Peer if !constant && object.is_none() && size > 0 => "borrow",
-            Kind::Entry | Kind::Peer => return Ok(true),
+            Kind::Entry if has_flag("passing") => "present",
+            Kind::Entry if !is_plain && (object.is_none() || has_flag("reached")) => {
+                if let Some(name) = record {
+                    self.compiler.parameters.insert(name);
+                    let operands = vec![super::reach::undecided(name), value.operand];
+                    self.emit(Op::Call(None, "rf_present".into(), operands));
+                }
+                return Ok(true);
+            }
+            Kind::Peer if constant || size == 0 || (object.is_some() && !has_flag("own")) => {
+                return Ok(true);
+            }
+            Kind::Peer if is_linked(self.compiler, target) => "keep",
+            Kind::Peer => "borrow",
+            Kind::Entry => return Ok(true),
         };
         self.apply(primitive, None, vec![value])?;
         Ok(true)
     }
+}
+
+/// Whether it is a struct with pointers in it, which modules go on using after a call.
+fn is_linked(compiler: &Compiler, ty: TypeId) -> bool {
+    matches!(compiler.btf.get(ty), Type::Record { .. }) && !super::is_plain(compiler.btf, ty)
 }

@@ -1,23 +1,32 @@
 //! Chooses the contracts that one module needs, and compiles them.
 
+mod class;
 mod crossing;
 mod denied;
 mod expression;
 mod fallible;
+mod fields;
 mod format;
+mod guard;
 mod primitive;
 mod reads;
+mod reach;
+mod role;
 mod statement;
 mod types;
 
-use ringfence_kmod::btf::{Btf, Type, TypeId};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use ringfence_kmod::btf::{Btf, TypeId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::contracts::{Contracts, Space};
-use crate::ir::{Call, Callee, Class, Policy, Procedure, Role, Survey};
+use crate::contracts::{Contracts, DERIVED, Space};
+use crate::ir::{Call, Callee, Policy, Procedure, Survey};
 use crate::syntax::{Crossing, Item, Occasion};
 use crate::{Error, Position};
 use crossing::Kind;
+pub use types::is_plain;
 
 /// What contracts need to know about a module.
 #[derive(Debug, Default)]
@@ -46,7 +55,7 @@ pub struct Function<'a> {
 
 /// Where a contract is made by rule, with no declaration.
 const BY_RULE: Position = Position {
-    file: "(by rule)",
+    file: DERIVED,
     line: 0,
 };
 
@@ -58,6 +67,16 @@ struct Compiler<'a> {
     procedures: FxHashMap<Procedure, usize>,
     /// The first role and the number of roles of each table.
     tables: FxHashMap<&'a str, (usize, usize)>,
+    references: Vec<&'a str>,
+    /// The struct of each class.
+    class_types: Vec<TypeId>,
+    /// The classes whose objects are looked for when they are not held.
+    wanted: BTreeSet<usize>,
+    /// Whether a contract has used `pass`, which may need what the module's entries were given.
+    is_by_rule: bool,
+    /// The structs that its entries are given.
+    parameters: BTreeSet<&'a str>,
+    flattened: FxHashMap<TypeId, Rc<[fields::Field<'a>]>>,
 }
 
 /// Gives every reason for a refusal, not only the first.
@@ -74,6 +93,12 @@ pub fn compile<'a>(
         policy: Policy::default(),
         procedures: FxHashMap::default(),
         tables: FxHashMap::default(),
+        references: subject.references.clone(),
+        class_types: Vec::new(),
+        wanted: BTreeSet::new(),
+        is_by_rule: false,
+        parameters: BTreeSet::new(),
+        flattened: FxHashMap::default(),
     };
     compiler.policy.reads = subject.reads;
     let mut errors = Vec::new();
@@ -95,20 +120,25 @@ pub fn compile<'a>(
         errors.extend(compiler.import(name, &mut files).err());
     }
     for name in &subject.references {
-        if !subject.calls.contains(name) && contracts.find(Space::Import, name).is_some() {
+        let written = (contracts.find(Space::Import, name)).filter(|(at, _)| at.file != DERIVED);
+        if !subject.calls.contains(name) && written.is_some() {
             errors.extend(compiler.import(name, &mut files).err());
         }
     }
     for name in &subject.peer_calls {
         compiler.peer_call(name);
     }
-    for (at, item) in &contracts.items {
+    for (at, item) in contracts.written() {
         let used = files.contains(at.file);
         errors.extend(compiler.item(*at, item, used, subject).err());
     }
     for function in &subject.functions {
         errors.extend(compiler.peer(function).err());
     }
+    if !subject.peer_calls.is_empty() || subject.functions.iter().any(|own| own.exported) {
+        errors.extend(compiler.roles_for_kin(subject).err());
+    }
+    errors.extend(compiler.find_paths().err());
     compiler.policy.unbound = compiler.intern("unbound", crossing::unbound());
     compiler.policy.unavailable.sort();
     compiler.policy.unavailable.dedup();
@@ -141,13 +171,13 @@ impl<'a> Compiler<'a> {
         let (at, crossing) = match self.contracts.find(Space::Import, &declared) {
             Some((at, Item::Call(crossing))) => match self.form(crossing) {
                 Some(form) => (*at, form),
-                None => return Err(Error::NoContract(declared)),
+                None => return Err(Error::NoContract(declared, String::new())),
             },
             Some((_, Item::Forbid(_, reason))) => {
                 let (name, reason) = (declared, reason.to_string());
                 return Err(Error::Forbidden { name, reason });
             }
-            _ => return Err(Error::NoContract(declared)),
+            _ => return Err(Error::NoContract(declared, String::new())),
         };
         files.insert(at.file);
         if let Some(instead) = crossing.instead {
@@ -242,13 +272,25 @@ impl<'a> Compiler<'a> {
                     return Ok(());
                 }
                 let this = section.map_or(Ok(0), |(_, of)| self.type_named(at, of))?;
-                let procedure = self.hook(at, this, block, true)?;
+                let procedure = self.hook(at, ("this", this), 0, block, true)?;
                 let name = section.map_or("load", |(name, _)| name);
                 let survey = Survey {
                     section: section.map(|(name, _)| (name.into(), self.btf.size(this))),
                     procedure: self.intern(name, procedure),
                 };
                 self.policy.surveys.push(survey);
+                Ok(())
+            }
+            Item::Variable(record, is_pointer, names) => {
+                for name in names
+                    .iter()
+                    .filter(|name| subject.references.contains(name))
+                {
+                    let procedure = self.variable(at, record, *is_pointer, name)?;
+                    let procedure = self.intern(name, procedure);
+                    let section = None;
+                    self.policy.surveys.push(Survey { section, procedure });
+                }
                 Ok(())
             }
             _ => Ok(()),
@@ -267,104 +309,5 @@ impl<'a> Compiler<'a> {
         let number = self.intern("peer", procedure);
         self.policy.peers.push(number);
         Ok(())
-    }
-
-    /// Appends a role, with nothing but its name until `finish_role`: its contract may name it.
-    fn start_role(&mut self, name: &str, offset: u64) -> usize {
-        let mut accepted = Vec::new();
-        if let Some((_, Item::Accept(_, names))) = self.contracts.find(Space::Accept, name) {
-            let imported = names.iter().filter(|name| self.imported.contains(*name));
-            accepted.extend(imported.map(|name| name.to_string()));
-        }
-        self.policy.roles.push(Role {
-            name: name.into(),
-            offset,
-            procedure: None,
-            accepted,
-        });
-        self.policy.roles.len() - 1
-    }
-
-    fn finish_role(&mut self, number: usize, prototype: TypeId) -> Result<(), Error> {
-        let name = self.policy.roles[number].name.clone();
-        let (at, crossing) = match self.contracts.find(Space::Entry, &name) {
-            Some((at, Item::Entry(crossing))) => match self.form(crossing) {
-                Some(form) => (*at, form),
-                None => return Ok(()),
-            },
-            // The kernel would trust a pointer that it got back.
-            _ if self.returns_pointer(prototype) => return Ok(()),
-            _ => (BY_RULE, crossing::NONE),
-        };
-        let procedure = self.crossing(Kind::Entry, &name, at, crossing, Some(prototype))?;
-        self.policy.roles[number].procedure = Some(self.intern(&name, procedure));
-        Ok(())
-    }
-
-    fn role(&mut self, at: Position<'a>, name: &str) -> Result<usize, Error> {
-        if let Some(known) = self.policy.roles.iter().position(|role| role.name == name) {
-            return Ok(known);
-        }
-        let prototype = self.prototype(at, name)?;
-        let number = self.start_role(name, 0);
-        self.finish_role(number, prototype)?;
-        Ok(number)
-    }
-
-    fn table(&mut self, at: Position<'a>, name: &'a str) -> Result<(usize, usize), Error> {
-        if let Some(known) = self.tables.get(name) {
-            return Ok(*known);
-        }
-        let mut slots = Vec::new();
-        for member in self.btf.members(self.type_named(at, name)?) {
-            if let Some(prototype) = self.function_behind(member.ty) {
-                let role = format!("{name}.{}", member.name);
-                slots.push((self.start_role(&role, member.bit_offset / 8), prototype));
-            }
-        }
-        let Some(&(first, _)) = slots.first() else {
-            return Err(at.error(format!("{name} holds no function pointers")));
-        };
-        self.tables.insert(name, (first, slots.len()));
-        for &(number, prototype) in &slots {
-            self.finish_role(number, prototype)?;
-        }
-        Ok((first, slots.len()))
-    }
-
-    fn class(&mut self, name: &str) -> Result<Option<usize>, Error> {
-        let Some((at, Item::Object(object))) = self.contracts.find(Space::Object, name) else {
-            return Ok(None);
-        };
-        if let Some(known) = self.policy.classes.iter().position(|c| c.name == name) {
-            return Ok(Some(known));
-        }
-        let this = self.type_named(*at, object.of)?;
-        let flag = |flag: &&str| format!("RF_CLASS_{}", flag.to_uppercase());
-        let is_struct = object.of == name || object.flags.contains(&"embedded");
-        let number = self.policy.classes.len();
-        self.policy.classes.push(Class {
-            name: name.into(),
-            size: if is_struct { self.btf.size(this) } else { 0 },
-            flags: object.flags.iter().map(flag).collect(),
-            fields: self.spans(*at, this, &object.lent)?,
-            hooks: Vec::new(),
-        });
-        for (hook, block) in &object.hooks {
-            let procedure = self.hook(*at, this, block, ["valid", "called"].contains(hook))?;
-            let procedure = self.intern(&format!("{name}.{hook}"), procedure);
-            let hooks = &mut self.policy.classes[number].hooks;
-            hooks.push((hook.to_string(), procedure));
-        }
-        self.reads_while_held(number, this)?;
-        Ok(Some(number))
-    }
-
-    /// The name of a struct, if it is a declared object.
-    fn object_name(&self, ty: TypeId) -> Option<&'a str> {
-        match self.btf.get(ty) {
-            Type::Record { name, .. } => self.contracts.find(Space::Object, name).map(|_| name),
-            _ => None,
-        }
     }
 }

@@ -18,6 +18,8 @@ enum First {
     Range,
     /// An object's class, which may be left to the pointer's type.
     Class,
+    /// The same, or the class that the rules make for a struct with no declaration.
+    Struct,
 }
 
 /// Name, first argument, number of further arguments, and whether it can refuse a call.
@@ -37,9 +39,20 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("borrow", First::Range, 2, true),
     ("inside", First::Range, 2, false),
     ("freeze", First::Range, 2, true),
+    ("keep", First::Range, 2, true),
+    ("hand", First::Range, 2, true),
+    ("tie", First::Domain, 0, false),
+    ("keep_locks", First::Domain, 0, true),
+    ("spread", First::Domain, 1, true),
     ("unloan", First::Domain, 1, false),
     ("give", First::Class, 3, true),
     ("hold", First::Class, 1, true),
+    ("pass", First::Struct, 1, true),
+    ("show_kernel", First::Struct, 1, true),
+    ("receive", First::Struct, 1, true),
+    ("let_go", First::Struct, 1, false),
+    ("present", First::Struct, 1, true),
+    ("finds", First::Struct, 1, false),
     ("holds", First::Class, 1, false),
     ("take", First::Class, 1, true),
     ("drop", First::Class, 1, false),
@@ -52,13 +65,14 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("permitted", First::Domain, 3, false),
     ("withdraw", First::Domain, 1, false),
     ("page_address", First::Nothing, 1, false),
+    ("put_folio", First::Nothing, 1, false),
     ("page_of", First::Nothing, 1, false),
+    ("is_constant", First::Domain, 1, false),
     ("on_stack", First::Nothing, 1, false),
     ("allocated", First::Nothing, 1, false),
     ("current", First::Nothing, 0, false),
     ("pin_task", First::Nothing, 1, false),
     ("unpin_task", First::Nothing, 1, false),
-    ("is_wake_function", First::Nothing, 1, false),
     ("header_cloned", First::Nothing, 1, false),
     ("cpus", First::Nothing, 0, false),
     ("nodes", First::Nothing, 0, false),
@@ -166,6 +180,50 @@ impl<'a> Body<'_, 'a> {
         }
     }
 
+    /// Expands `fn PREFIX_S` for a pointer to a struct `S`. False if there is no such macro.
+    pub fn custom(&mut self, prefix: &str, pointer: &Value) -> Result<bool, Error> {
+        let name = format!("{prefix}_{}", self.record_name(pointer).unwrap_or_default());
+        match self.compiler.contracts.find(Space::Definition, &name) {
+            Some((_, Item::Macro(_, names, block))) => {
+                (self.call_macro(names, vec![pointer.clone()], block)).map(|_| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// The primitives that take any struct.
+    fn by_rule(
+        &mut self,
+        name: &str,
+        object: Option<&'a str>,
+        pointer: Value,
+    ) -> Result<Value, Error> {
+        let nothing = Value::number(0);
+        let prefixes: &[&str] = match name {
+            "pass" | "show_kernel" => &["pass", "admit"],
+            "receive" => &["receive"],
+            _ => &[],
+        };
+        for prefix in prefixes.iter().filter(|_| object.is_none()) {
+            if self.custom(prefix, &pointer)? {
+                return Ok(nothing);
+            }
+        }
+        let Some(record) = object.or(self.record_name(&pointer)) else {
+            return Err(self.at.error(format!("{name} needs a pointer to a struct")));
+        };
+        let declared = self.compiler.declared(record);
+        if name == "receive" && declared.is_some_and(|object| !object.is_receivable()) {
+            return Ok(nothing);
+        }
+        let class = self.compiler.class_by_rule(record)?;
+        if ["pass", "show_kernel", "finds"].contains(&name) {
+            self.compiler.is_by_rule = true;
+            self.compiler.want(class)?;
+        }
+        Ok(self.runtime(name, vec![Operand::Class(class), pointer.operand]))
+    }
+
     fn emit_call(&mut self, function: String, arguments: Vec<Operand>) -> Operand {
         let to = self.variable();
         self.emit(Op::Call(Some(to), function, arguments));
@@ -193,7 +251,7 @@ impl<'a> Body<'_, 'a> {
     pub fn apply(
         &mut self,
         name: &str,
-        object: Option<&str>,
+        object: Option<&'a str>,
         values: Vec<Value>,
     ) -> Result<Value, Error> {
         let Some(&(_, first, count, refuses)) = PRIMITIVES.iter().find(|p| p.0 == name) else {
@@ -228,6 +286,7 @@ impl<'a> Body<'_, 'a> {
         }
         match first {
             First::Nothing => {}
+            First::Struct => return self.by_rule(name, object, pointer),
             First::Domain | First::Range => operands.insert(0, Operand::Domain),
             First::Class => {
                 let object = object.or(self.record_name(&pointer)).unwrap_or_default();
@@ -238,6 +297,9 @@ impl<'a> Body<'_, 'a> {
                     let flags = &self.compiler.policy.classes[class].flags;
                     let embedded = flags.iter().any(|flag| flag == "RF_CLASS_EMBEDDED");
                     let missed = if embedded { "rf_adopt" } else { "rf_hold" };
+                    if self.compiler.has_flag(object, "reached") {
+                        self.compiler.want(class)?;
+                    }
                     self.trust(&pointer.operand);
                     self.emit(Op::Held(missed, class, pointer.operand));
                     return Ok(Value::number(0));

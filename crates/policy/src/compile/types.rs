@@ -1,6 +1,6 @@
 //! Questions that contracts ask of BTF.
 
-use ringfence_kmod::btf::{Member, Type, TypeId};
+use ringfence_kmod::btf::{Btf, Member, Type, TypeId};
 
 use super::{BY_RULE, Compiler};
 use crate::syntax::Crossing;
@@ -120,26 +120,42 @@ impl<'a> Compiler<'a> {
             .ok_or_else(|| at.error(format!("{role} is not a function pointer")))
     }
 
+    /// What two prototypes have in common if one function can stand for the other: for the
+    /// result and each parameter, its size, and the name of any struct that it points to.
+    pub(super) fn signature(&self, prototype: TypeId) -> Vec<(u64, Option<&'a str>)> {
+        let Type::Function { result, params, .. } = self.btf.get(prototype) else {
+            return Vec::new();
+        };
+        let part = |ty| match self.btf.get(ty) {
+            Type::Pointer(target) => match self.btf.get(target) {
+                Type::Record { name, .. } => (8, Some(name)),
+                _ => (8, Some("")),
+            },
+            _ => (self.btf.size(ty), None),
+        };
+        std::iter::once(result).chain(params).map(part).collect()
+    }
+
     pub(super) fn returns_pointer(&self, prototype: TypeId) -> bool {
         matches!(self.btf.get(prototype), Type::Function { result, .. }
             if matches!(self.btf.get(result), Type::Pointer(_) | Type::Record { .. }))
     }
+}
 
-    /// Whether a type has a size and holds no pointer, so that no value of it can mislead
-    /// the kernel into a write.
-    pub(super) fn is_plain(&self, ty: TypeId) -> bool {
-        let mut pending = vec![ty];
-        for _ in 0..MAX_VISITS {
-            match pending.pop().map(|ty| (ty, self.btf.get(ty))) {
-                None => return self.btf.size(ty) > 0,
-                Some((_, Type::Int { .. })) => {}
-                Some((_, Type::Array { element, .. })) => pending.push(element),
-                Some((ty, Type::Record { .. })) => {
-                    pending.extend(self.btf.members(ty).iter().map(|member| member.ty));
-                }
-                Some(_) => break,
+/// Whether a type has a size and holds no pointer, so that no value of it can mislead
+/// the kernel into a write.
+pub fn is_plain(btf: &Btf, ty: TypeId) -> bool {
+    let mut pending = vec![ty];
+    for _ in 0..MAX_VISITS {
+        match pending.pop().map(|ty| (ty, btf.get(ty))) {
+            None => return btf.size(ty) > 0,
+            Some((_, Type::Int { .. })) => {}
+            Some((_, Type::Array { element, .. })) => pending.push(element),
+            Some((ty, Type::Record { .. })) => {
+                pending.extend(btf.members(ty).iter().map(|member| member.ty));
             }
+            Some(_) => break,
         }
-        false
     }
+    false
 }

@@ -3,6 +3,12 @@
 use super::{Crossing, Item, Object, Occasion, token::Tokens};
 use crate::{Error, Position};
 
+const FLAGS: &[&str] = &[
+    "embedded", "stack", "shared", "page", "anchor", "brief", "joint", "reached", "own", "passing",
+    "slab", "folio", "contents", "current", "exported",
+];
+const HOOKS: &[&str] = &["valid", "idle", "claim", "stop", "drain", "called", "undo"];
+
 pub fn parse<'a>(file: &'a str, text: &'a str) -> Result<Vec<(Position<'a>, Item<'a>)>, Error> {
     let mut tokens = Tokens::new(file, text);
     let mut items = Vec::new();
@@ -37,6 +43,8 @@ impl<'a> Tokens<'a> {
                 self.expect("=")?;
                 Item::Fallible(names, keyword == "pooled", self.expression()?)
             }
+            "variable" => Item::Variable(self.name()?, self.eat("*"), self.list(Self::name)?),
+            "unruled" => Item::Unruled(self.list(Self::text)?, self.text()?),
             "table" => Item::Table(self.list(Self::name)?),
             "accept" => {
                 let role = self.path()?;
@@ -81,13 +89,12 @@ impl<'a> Tokens<'a> {
             of: if self.eat("=") { self.name()? } else { name },
             flags: Vec::new(),
             lent: Vec::new(),
+            companions: Vec::new(),
+            parts: Vec::new(),
+            guarded: Vec::new(),
             hooks: Vec::new(),
         };
-        while [
-            "embedded", "stack", "shared", "page", "anchor", "brief", "joint",
-        ]
-        .contains(&self.peek())
-        {
+        while FLAGS.contains(&self.peek()) {
             object.flags.push(self.take());
         }
         if self.eat(";") {
@@ -95,18 +102,35 @@ impl<'a> Tokens<'a> {
         }
         self.expect("{")?;
         while !self.eat("}") {
-            if self.eat("lend") {
-                object
-                    .lent
-                    .extend(self.list(|tokens| Ok((tokens.path()?, tokens.eat("?"))))?);
-                self.expect(";")?;
-            } else if ["valid", "idle", "stop", "drain", "called", "undo"].contains(&self.peek()) {
+            if HOOKS.contains(&self.peek()) {
                 object.hooks.push((self.take(), self.block()?));
+            } else if self.eat("with") {
+                object.companions.extend(self.list(Self::name)?);
+                self.expect(";")?;
+            } else if self.eat("guard") {
+                let fields = self.fields()?;
+                if let (&[field], "{") = (&fields[..], self.peek()) {
+                    object.guarded.push((field, Some(self.block()?)));
+                    continue;
+                }
+                (object.guarded).extend(fields.into_iter().map(|field| (field, None)));
+                self.expect(";")?;
+            } else if ["lend", "part"].contains(&self.peek()) {
+                let list = match self.take() {
+                    "lend" => &mut object.lent,
+                    _ => &mut object.parts,
+                };
+                list.extend(self.fields()?);
+                self.expect(";")?;
             } else {
-                return Err(self.expected("lend, valid, idle, stop, drain or undo"));
+                return Err(self.expected("lend, guard, part, with or the name of a hook"));
             }
         }
         Ok(object)
+    }
+
+    fn fields(&mut self) -> Result<Vec<(&'a str, bool)>, Error> {
+        self.list(|tokens| Ok((tokens.path()?, tokens.eat("?"))))
     }
 
     fn crossing(&mut self) -> Result<Crossing<'a>, Error> {

@@ -20,8 +20,12 @@ pub enum Item<'a> {
     Fallible(Vec<&'a str>, bool, Expression<'a>),
     /// Imports, and why.
     Forbid(Vec<&'a str>, &'a str),
+    /// Patterns of imports that get no contract by rule, and why.
+    Unruled(Vec<&'a str>, &'a str),
     /// A role, and the kernel functions that may take it.
     Accept(&'a str, Vec<&'a str>),
+    /// A struct, whether each variable is a pointer to one, and the variables.
+    Variable(&'a str, bool, Vec<&'a str>),
     /// Structs of function pointers, each of which is a role.
     Table(Vec<&'a str>),
     /// With the section and the type of its elements, or for the module as a whole.
@@ -48,7 +52,26 @@ pub struct Object<'a> {
     pub flags: Vec<&'a str>,
     /// Each field, and whether a kernel may lack it.
     pub lent: Vec<(&'a str, bool)>,
+    /// Classes that a module has whenever it has this one.
+    pub companions: Vec<&'a str>,
+    pub parts: Vec<(&'a str, bool)>,
+    /// With the check, unless the field's type says it.
+    pub guarded: Vec<((&'a str, bool), Option<Block<'a>>)>,
     pub hooks: Vec<(&'a str, Block<'a>)>,
+}
+
+impl Object<'_> {
+    /// Whether holding one means no more than that it may be passed back.
+    pub fn is_receivable(&self) -> bool {
+        let is_found = self.flags.contains(&"reached") && !self.flags.contains(&"embedded");
+        is_found && self.lent.is_empty() && self.guarded.is_empty() && self.hooks.is_empty()
+    }
+
+    /// Whether rights come with it that only a `take` ends.
+    pub fn is_given_with_rights(&self) -> bool {
+        let ends_anyway = ["embedded", "passing", "slab", "folio", "current"];
+        !self.lent.is_empty() && !self.flags.iter().any(|flag| ends_anyway.contains(flag))
+    }
 }
 
 #[derive(Debug, Default)]
