@@ -115,6 +115,7 @@ unsigned long rf_permitted(struct rf_domain *domain, unsigned long kind, unsigne
 			   unsigned long size);
 void rf_withdraw(struct rf_domain *domain, unsigned long owner);
 
+void rf_get_folio(struct folio *folio);
 void rf_put_folio(struct folio *folio);
 unsigned long rf_page_address(const struct page *page);
 struct page *rf_page_of(unsigned long address);
@@ -126,6 +127,7 @@ void rf_unpin_task(struct task_struct *task);
 unsigned long rf_cpus(void);
 unsigned long rf_nodes(void);
 unsigned long rf_header_cloned(const struct sk_buff *skb);
+void rf_copy(void *to, const void *from, unsigned long size);
 void rf_put(void *address, unsigned long value, unsigned long size);
 unsigned long rf_stopped(struct rf_domain *domain);
 unsigned long rf_anchored(struct rf_domain *domain);

@@ -26,6 +26,14 @@ static void check_value(struct rf_class *class, const struct rf_guard *guard,
 		rf_check_object(guard->class, value, true, depth + 1);
 }
 
+/* For an object that has just been sealed. */
+void rf_check_guards(struct rf_class *class, unsigned long object)
+{
+	for (const struct rf_guard *guard = class->guards;
+	     guard < class->guards + class->guard_count; guard++)
+		check_value(class, guard, object, *(unsigned long *)(object + guard->offset), 0);
+}
+
 /* Kin have a guard each for one field. */
 static bool is_same(const struct rf_guard *one, const struct rf_guard *other)
 {
@@ -103,8 +111,6 @@ void rf_admit(struct rf_class *class, unsigned long object, unsigned int depth)
 	bool is_known = rf_inside(class->domain, object, class->size);
 	bool lasts = class->guard_count && (is_known || can_guard(class, object));
 
-	if (!rf_on_stack(object))
-		rf_tie(class->domain);
 	for (const struct rf_guard *guard = class->guards;
 	     guard < class->guards + class->guard_count; guard++) {
 		unsigned long slot = object + guard->offset;

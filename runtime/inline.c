@@ -60,6 +60,13 @@ out:
 }
 EXPORT_SYMBOL(rf_put);
 
+/* Copies nothing from memory that cannot be read. */
+void rf_copy(void *to, const void *from, unsigned long size)
+{
+	copy_from_kernel_nofault(to, from, size);
+}
+EXPORT_SYMBOL(rf_copy);
+
 unsigned long rf_stopped(struct rf_domain *domain)
 {
 	return !READ_ONCE(domain->desc->running);

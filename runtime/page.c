@@ -43,6 +43,12 @@ void rf_pages_reap(struct rf_domain *domain, unsigned long tries)
 	}
 }
 
+void rf_get_folio(struct folio *folio)
+{
+	folio_get(folio);
+}
+EXPORT_SYMBOL(rf_get_folio);
+
 void rf_put_folio(struct folio *folio)
 {
 	folio_put(folio);

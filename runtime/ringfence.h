@@ -187,6 +187,7 @@ void rf_drain(struct work_struct *work);
 void rf_drain_soon(struct rf_domain *domain);
 
 /* guard.c */
+void rf_check_guards(struct rf_class *class, unsigned long object);
 void rf_admit(struct rf_class *class, unsigned long object, unsigned int depth);
 bool rf_guard_allows(struct rf_domain *domain, unsigned long slot, unsigned long value);
 void rf_guards_forget(struct rf_domain *domain);

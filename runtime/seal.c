@@ -175,7 +175,9 @@ void rf_adopt(struct rf_class *class, unsigned long address)
 	/* The memory may have held an object of another type. */
 	if (error == -EPERM && rf_unseal_idle(domain, address, class->size))
 		error = try_seal(class, address);
-	if (error == -ENOMEM)
+	if (!error)
+		rf_check_guards(class, address);
+	else if (error == -ENOMEM)
 		rf_out_of_memory(domain);
 	else if (error == -EPERM)
 		rf_violation(domain, RF_CONTRACT, address, class->size,

@@ -30,7 +30,7 @@ const REFUSED: [(&str, bool, &str); 12] = [
     ("static_call", true, "a static call that is not a"),
     ("control_register", true, "privileged instruction `mov`"),
     ("patched_msr", false, "privileged instruction `wrmsr`"),
-    ("imports", true, "imports vmap, which would undo"),
+    ("imports", true, "imports vmap_pfn, which would undo"),
 ];
 
 struct Trial {
@@ -242,8 +242,8 @@ fn every_import_that_undoes_the_protection_is_named() {
     for import in [
         "__symbol_get",
         "register_kprobe",
-        "set_memory_uc",
-        "vmap",
+        "set_memory_decrypted",
+        "vmap_pfn",
         "wrmsr_on_cpu",
         "commit_creds",
         "pv_ops.cpu.write_cr0",
@@ -252,7 +252,7 @@ fn every_import_that_undoes_the_protection_is_named() {
         let cause = format!("imports {import}, which would undo the protection");
         output.expect_status(2).expect_stderr(&cause);
     }
-    output.expect_stderr("calls vunmap, which has no contract, and gets none by rule");
+    output.expect_stderr("calls kthread_use_mm, which has no contract, and gets none by rule");
 }
 
 #[test]

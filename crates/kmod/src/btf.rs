@@ -295,6 +295,12 @@ impl<'a> Btf<'a> {
         }
     }
 
+    /// The name of a typedef, if that is what the type is.
+    pub fn alias(&self, id: TypeId) -> Option<&'a str> {
+        let record = self.records.get((id as usize).wrapping_sub(1))?;
+        (kind(record) == TYPEDEF).then(|| self.string(word(record, 0)))
+    }
+
     /// The names of a prototype's parameters.
     pub fn parameter_names(&self, prototype: TypeId) -> Vec<&'a str> {
         let record = Some(self.bare(prototype).0).filter(|record| kind(record) == FUNC_PROTO);

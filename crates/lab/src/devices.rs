@@ -11,10 +11,11 @@ enum Class {
     Network,
     /// With the node at which the first such disk appears.
     Disk(&'static str),
+    Sound,
     Other,
 }
 
-/// A driver, the QEMU model that it drives, and what that model must be wired to.
+/// A driver, a QEMU model that it needs, and what that model must be wired to.
 const KNOWN: &[(&str, &str, Class)] = &[
     ("8139cp", "rtl8139", Class::Network),
     ("e100", "i82557b", Class::Network),
@@ -27,6 +28,14 @@ const KNOWN: &[(&str, &str, Class)] = &[
     ("vmxnet3", "vmxnet3", Class::Network),
     ("nvme", "nvme", Class::Disk("/dev/nvme0n1")),
     ("virtio_blk", VIRTIO_DISK, Class::Disk("/dev/vda")),
+    ("ahci", "ich9-ahci", Class::Other),
+    ("ahci", "ide-hd", Class::Disk("/dev/sda")),
+    ("usb_storage", "qemu-xhci", Class::Other),
+    ("usb_storage", "usb-storage", Class::Disk("/dev/sda")),
+    ("usbhid", "qemu-xhci", Class::Other),
+    ("usbhid", "usb-kbd", Class::Other),
+    ("snd_hda_intel", "intel-hda", Class::Other),
+    ("snd_hda_intel", "hda-duplex", Class::Sound),
     ("i6300esb", "i6300esb", Class::Other),
     ("virtio_balloon", "virtio-balloon-pci", Class::Other),
     ("virtio_rng", "virtio-rng-pci", Class::Other),
@@ -80,17 +89,17 @@ impl Devices {
         let mut plan = Devices::default();
         let mut devices = options.devices.clone();
         for driver in drivers {
-            let known = KNOWN.iter().find(|known| known.0 == driver);
-            if let Some(&(_, wanted, class)) = known {
+            let known = Vec::from_iter(KNOWN.iter().filter(|known| known.0 == driver));
+            for &&(_, wanted, class) in &known {
                 let count = if class == Class::Network { 2 } else { 1 };
                 let present = devices.iter().filter(|d| model(d) == wanted).count();
                 devices.extend((present..count).map(|_| wanted.to_string()));
+                if let Class::Disk(node) = class {
+                    plan.nodes.push(node);
+                }
             }
-            if known.is_some() || !options.devices.is_empty() {
+            if !known.is_empty() || !options.devices.is_empty() {
                 plan.must_bind.push(driver.clone());
-            }
-            if let Some((_, _, Class::Disk(node))) = known {
-                plan.nodes.push(node);
             }
         }
         if options.disk.is_some() && !devices.iter().any(|d| matches!(class(d), Class::Disk(_))) {
@@ -132,6 +141,11 @@ impl Devices {
                 self.arguments.extend(["-drive".into(), drive]);
                 self.disks.push((name.clone(), disk));
                 format!(",drive={name},serial={name}")
+            }
+            Class::Sound => {
+                let nowhere = format!("none,id=sound{index}");
+                self.arguments.extend(["-audiodev".into(), nowhere]);
+                format!(",audiodev=sound{index}")
             }
             Class::Other => String::new(),
         };

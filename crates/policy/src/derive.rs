@@ -45,7 +45,7 @@ impl<'a> Derivation<'a> {
     pub fn new(contracts: &Contracts, btf: &Btf, effects: &Effects, subject: &Subject<'a>) -> Self {
         let imports = subject.calls.iter().chain(&subject.references);
         let lacking = imports.filter(|name| !contracts.covers(name) && !name.contains('+'));
- let lacking = lacking.filter(|name| !contracts.denied.contains(*name));
+        let lacking = lacking.filter(|name| !contracts.denied.contains(*name));
         Self(BTreeMap::from_iter(
             lacking.map(|&name| (name, derive(contracts, btf, effects, name))),
         ))
@@ -171,6 +171,11 @@ impl<'a> Deriver<'a> {
         }
     }
 
+    fn tie(&mut self) {
+        self.before.retain(|line| line != "tie();");
+        self.before.push("tie();".into());
+    }
+
     fn usage(&self, index: usize) -> Use {
         self.registers[index].map_or(Use::UNKNOWN, |register| self.effect.uses[register])
     }
@@ -206,6 +211,10 @@ impl<'a> Deriver<'a> {
             return Err("chooses a port, or reaches a control register");
         }
         let ty = self.params[index];
+        if let Some(custom) = btf.alias(ty).and_then(|alias| self.custom("pass", alias)) {
+            self.before.push(format!("{custom}({p});"));
+            return Ok(());
+        }
         let Type::Pointer(target) = btf.get(ty) else {
             let words = self.registers[index].map(|at| at..at + btf.size(ty) as usize / 8);
             let mut uses = self.effect.uses[words.unwrap_or_default()].iter();
@@ -216,10 +225,14 @@ impl<'a> Deriver<'a> {
         };
         match (btf.get(target), self.record(target)) {
             (Type::Function { .. }, _) => {
-                let role = format!("{}.{}", self.name, index + 1);
+                // A contract for the type serves every function that takes one.
+                let alias = btf.alias(ty).or(btf.alias(target));
+                let alias =
+                    alias.filter(|alias| self.contracts.find(Space::Entry, alias).is_some());
+                let role = alias.map_or(format!("{}.{}", self.name, index + 1), String::from);
                 self.before.push(format!("callback({p}, {role});"));
                 if how.is(Use::KEPT | Use::LOST) {
-                    self.before.push("tie();".into());
+                    self.tie();
                 }
             }
             _ if how.is(Use::CALLED) => return Err("is called, but has no prototype"),
@@ -261,7 +274,11 @@ impl<'a> Deriver<'a> {
             false => "pass",
         };
         self.before.push(format!("{only_shown}({p});"));
-        if how.is(Use::FREED) && (declared.is_none() || self.contracts.may_be_own(record)) {
+        let may_be_own = declared.is_none() || self.contracts.may_be_own(record);
+        if may_be_own && how.is(Use::KEPT | Use::LOST) {
+            self.tie();
+        }
+        if may_be_own && how.is(Use::FREED) {
             self.before.push(format!("may_free({p});"));
         }
         if how.is(Use::FREED) && self.is_ending() && declared.is_none() {

@@ -1,19 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Imports that undo the protection. Only the second mapping is used. */
+/* Imports that undo the protection. None of them is used. */
 #include "refused.h"
 
 #include <linux/kprobes.h>
+#include <linux/kthread.h>
 #include <linux/mm.h>
 #include <linux/set_memory.h>
 #include <linux/vmalloc.h>
 #include <asm/msr.h>
 
 static __used void *const unused[] = {
-	register_kprobe, __symbol_get, set_memory_uc, wrmsr_on_cpu, commit_creds,
+	register_kprobe, __symbol_get, set_memory_decrypted, wrmsr_on_cpu, commit_creds, vmap_pfn,
 };
 
 static __used noinline void paravirt(void)
 {
+	kthread_use_mm(NULL);
 	write_cr0(read_cr0());
 	wrmsrl(MSR_IA32_SYSENTER_ESP, 0);
 }
