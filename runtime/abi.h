@@ -67,6 +67,8 @@
 #define RF_CLASS_CURRENT 16384
 /* Lent to the circle if the module is a library, and otherwise to the module alone. */
 #define RF_CLASS_EXPORTED 32768
+/* It is a device's, and so is lent to the driver's libraries too. */
+#define RF_CLASS_RESOURCE 65536
 /* Each party holds it, and has rights to it, apart from the others. */
 #define RF_CLASS_JOINT 1024
 

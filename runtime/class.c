@@ -109,6 +109,7 @@ int rf_classes_join(struct rf_domain *domain)
 		class->domain = domain;
 		class->cache = desc->cache + i;
 		class->party = party_for(class);
+		domain->has_devices |= !!(class->flags & RF_CLASS_RESOURCE);
 		domain->claims |= class->claim || class->flags & RF_CLASS_CURRENT;
 		class->listed = class->stop || class->undo ||
 				class->flags & (RF_CLASS_PAGE | RF_CLASS_ANCHOR);

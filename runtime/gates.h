@@ -63,6 +63,8 @@ void rf_revoke(struct rf_domain *domain, unsigned long start, unsigned long size
 void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_borrow_rest(struct rf_domain *domain, unsigned long start);
+void rf_borrow_locals(struct rf_domain *domain);
 void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_spread(struct rf_domain *domain, unsigned long address);

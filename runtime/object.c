@@ -254,6 +254,8 @@ void rf_give(struct rf_class *class, unsigned long address, unsigned long start,
 		rf_shadow_back(rf_shadow(start), size / 8 + 1);
 	if (unlikely(add(class, address, start, size)))
 		rf_out_of_memory(class->domain);
+	if (unlikely(class->flags & RF_CLASS_RESOURCE))
+		rf_spread_resource(class, address, start, size);
 }
 EXPORT_SYMBOL(rf_give);
 

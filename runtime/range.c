@@ -39,14 +39,28 @@ void rf_permit(struct rf_domain *domain, unsigned long kind, unsigned long owner
 }
 EXPORT_SYMBOL(rf_permit);
 
-unsigned long rf_permitted(struct rf_domain *domain, unsigned long kind, unsigned long start,
-			   unsigned long size)
+static bool has_range(struct rf_domain *domain, unsigned long kind, unsigned long start,
+		      unsigned long size)
 {
 	struct permit *range;
 
-	guard(rcu)();
 	list_for_each_entry_rcu(range, &domain->ranges, list)
 		if (range->kind == kind && rf_within(start, size, range->start, range->size))
+			return true;
+	return false;
+}
+
+/* A library works its users' devices for them. */
+unsigned long rf_permitted(struct rf_domain *domain, unsigned long kind, unsigned long start,
+			   unsigned long size)
+{
+	struct rf_domain *kin;
+
+	guard(rcu)();
+	if (has_range(domain, kind, start, size))
+		return true;
+	rf_for_each_domain(kin, domain->kin)
+		if (kin != domain && domain->has_devices && has_range(kin, kind, start, size))
 			return true;
 	return false;
 }

@@ -41,6 +41,8 @@ struct rf_domain {
 	bool restricted;
 	/* Whether any of its classes has a `claim` hook, or is of the current task. */
 	bool claims;
+	/* Whether any is a resource of a device. */
+	bool has_devices;
 	/* Whether the kernel may have pointers into it that no contract keeps track of. */
 	bool is_tied;
 	struct work_struct drain;
@@ -198,6 +200,10 @@ bool rf_reaches(struct rf_class *class, unsigned long address, bool by_rule);
 void rf_check_object(struct rf_class *class, unsigned long address, bool is_constant,
 		     unsigned int depth);
 unsigned long rf_reached_run(struct rf_domain *domain, unsigned long start, unsigned long size);
+
+/* share.c */
+void rf_spread_resource(struct rf_class *class, unsigned long address, unsigned long start,
+			unsigned long size);
 
 /* locks.c */
 void rf_release_locks(struct rf_frame *frame);

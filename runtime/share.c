@@ -38,11 +38,25 @@ static bool pass_on(struct rf_domain *giver, struct rf_domain *taker, unsigned l
 	return extent >= size;
 }
 
+/* From a module that the call came through, or from the variables of any of its kin. */
+static bool take_on(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	struct rf_domain *giver;
+
+	for (struct rf_frame *frame = rf_frame(); rf_called_by_module(frame); frame = frame->outer)
+		if (pass_on(rf_frame_domain(frame->outer), domain, start, size))
+			return true;
+	if (!rf_inside(domain, start, size))
+		return false;
+	rf_for_each_domain(giver, domain->kin)
+		if (pass_on(giver, domain, start, size))
+			return true;
+	return false;
+}
+
 void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	struct rf_domain *caller = rf_caller();
-
-	if (start >= rf_shadow_floor && (!caller || !pass_on(caller, domain, start, size)))
+	if (start >= rf_shadow_floor && (!rf_caller() || !take_on(domain, start, size)))
 		rf_borrow(domain, start, size);
 }
 EXPORT_SYMBOL(rf_keep);
@@ -67,3 +81,46 @@ void rf_spread(struct rf_domain *domain, unsigned long address)
 		rf_out_of_memory(domain);
 }
 EXPORT_SYMBOL(rf_spread);
+
+/* Nothing says how long a buffer is, but for the end of its allocation. */
+void rf_borrow_rest(struct rf_domain *domain, unsigned long start)
+{
+	if (rf_caller())
+		rf_borrow(domain, start, rf_slab_object(start) ? rf_allocated(start) : PAGE_SIZE);
+}
+EXPORT_SYMBOL(rf_borrow_rest);
+
+/* A struct that the caller passes may point to its local variables. */
+void rf_borrow_locals(struct rf_domain *domain)
+{
+	unsigned long start = (unsigned long)(rf_frame() + 1);
+
+	if (rf_caller())
+		rf_borrow(domain, start, ALIGN(start, THREAD_SIZE) - start);
+}
+EXPORT_SYMBOL(rf_borrow_locals);
+
+/*
+ * A device's registers and buffers are for its driver, and for the libraries of that driver
+ * that handle such things. The driver is the module that the others in this call work for.
+ */
+void rf_spread_resource(struct rf_class *class, unsigned long address, unsigned long start,
+			unsigned long size)
+{
+	struct rf_domain *driver = class->domain, *library;
+
+	for (struct rf_frame *frame = rf_frame(); frame; frame = frame->outer) {
+		if (rf_needs(rf_frame_domain(frame), driver))
+			driver = rf_frame_domain(frame);
+		if (!rf_called_by_module(frame))
+			break;
+	}
+	rf_for_each_domain(library, driver->needs) {
+		unsigned int party = rf_own_party(library);
+
+		if (library == class->domain || (library != driver && !library->has_devices))
+			continue;
+		if (!rf_rights_grant(party, start, size) || !rf_lend_fields(class, party, address))
+			rf_out_of_memory(class->domain);
+	}
+}

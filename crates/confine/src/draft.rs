@@ -4,7 +4,7 @@ use ringfence_kmod::btf::{Btf, Type, TypeId};
 use ringfence_kmod::{Module, Place, Target};
 use ringfence_policy::derive;
 
-use crate::{Error, LocalContracts};
+use crate::{Error, LocalContracts, Options};
 
 const HEADING: &str = "\
 # Derived by rule. To make one exact, read the kernel's function, and ask what it writes, what
@@ -49,7 +49,12 @@ fn prototype(btf: &Btf, function: TypeId, name: &str) -> Option<(String, usize)>
 
 /// A contract file for the imports that have no written one; empty if there are none.
 /// Where no rule gives a contract, calling the draft is a violation until it is finished.
-pub fn draft(stored: &[u8], target: &Target, local: &LocalContracts) -> Result<String, Error> {
+pub fn draft(
+    stored: &[u8],
+    target: &Target,
+    local: &LocalContracts,
+    _: Options,
+) -> Result<String, Error> {
     let (module, contracts) = (Module::parse(stored)?, local.with_built_in()?);
     let (btf, exports) = (Btf::parse(&target.btf)?, target.exports());
     crate::check_release(&module, target)?;

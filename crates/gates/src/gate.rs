@@ -11,6 +11,7 @@ use crate::linker::{Linker, state};
 use crate::steps::Locals;
 
 const CALLEE_SAVED: [Register; abi::RF_SAVED_REGISTERS as usize] = [RBX, RBP, R12, R13, R14, R15];
+const VOLATILE: [Register; 9] = [RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11];
 const INTERRUPTS_ENABLED: i32 = 1 << 9;
 const CHAIN: i64 = 8 * abi::RF_CHAIN_WORD as i64;
 
@@ -64,7 +65,18 @@ impl Linker<'_> {
         // Direct calls come in after this.
         self.asm.bare(Code::Endbr64);
         let start = self.asm.here();
-        if call.preserving {
+        if call.preserving && !call.procedure.before.is_empty() {
+            // It gives no result, and its contract's own calls may change any of these.
+            let checked = self.asm.label();
+            self.asm.push(&VOLATILE);
+            self.asm.call(Address::Gate(checked));
+            self.asm.pop(&VOLATILE);
+            self.asm.ret();
+            self.asm.place(checked);
+            self.asm.set_depth(0);
+            self.count_call(number);
+            self.write_checked_call(&call.callee, &call.procedure)?;
+        } else if call.preserving {
             // The user access helpers change %rbx, and the module's word is not taken for it.
             self.asm.push(&[R11, RBX]);
             self.count_call(number);

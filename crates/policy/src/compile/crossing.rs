@@ -46,11 +46,22 @@ pub enum Kind {
     Peer,
 }
 
+fn is_bytes(btf: &Btf, target: TypeId) -> bool {
+    target == 0
+        || matches!(
+            btf.get(target),
+            Type::Int {
+                size: 1,
+                boolean: false,
+                ..
+            }
+        )
+}
+
 /// Whether a pointer is to bytes, and the next parameter can say how many.
 fn is_buffer(btf: &Btf, target: TypeId, next: Option<&TypeId>) -> bool {
-    let bytes = target == 0 || matches!(btf.get(target), Type::Int { size: 1, .. });
     let counted = next.is_some_and(|&ty| matches!(btf.get(ty), Type::Int { size: 4 | 8, .. }));
-    bytes && counted && !btf.is_const(target)
+    is_bytes(btf, target) && counted && !btf.is_const(target)
 }
 
 /// Passes on whatever arguments there may be.
@@ -105,6 +116,15 @@ impl<'a> Compiler<'a> {
         if let (Some(feature), true) = (crossing.unavailable, crossing.before.is_empty()) {
             let reason = format!("{feature} is not available to a confined module");
             body.emit(Op::Refuse(reason, Operand::Number(0)));
+        }
+        let leads_on = |&ty: &TypeId| match btf.get(ty) {
+            Type::Pointer(to) => {
+                is_linked(body.compiler, to) && body.compiler.object_name(to).is_none()
+            }
+            _ => false,
+        };
+        if kind == Kind::Peer && params.iter().any(leads_on) {
+            body.apply("borrow_locals", None, Vec::new())?;
         }
         let (mut registers, mut stack) = (0, 0);
         // A larger struct is returned through a hidden first argument.
@@ -252,13 +272,14 @@ impl<'a> Compiler<'a> {
         block: &'a Block<'a>,
         may_refuse: bool,
     ) -> Result<Procedure, Error> {
-        self.viewing_hook(at, this, block, may_refuse, None)
+        self.viewing_hook(at, (name, this), outer, block, may_refuse, None)
     }
 
     pub(super) fn viewing_hook(
         &mut self,
         at: Position<'a>,
-        this: TypeId,
+        (name, this): (&'a str, TypeId),
+        outer: TypeId,
         block: &'a Block<'a>,
         may_refuse: bool,
         viewer: Option<Viewer>,
@@ -320,6 +341,9 @@ impl<'a> Body<'_, 'a> {
                     self.emit(Op::Call(None, "rf_present".into(), operands));
                 }
                 return Ok(true);
+            }
+            Kind::Peer if !constant && size <= 1 && is_bytes(self.compiler.btf, target) => {
+                "borrow_rest"
             }
             Kind::Peer if constant || size == 0 || (object.is_some() && !has_flag("own")) => {
                 return Ok(true);

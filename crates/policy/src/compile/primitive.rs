@@ -39,6 +39,8 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("borrow", First::Range, 2, true),
     ("inside", First::Range, 2, false),
     ("freeze", First::Range, 2, true),
+    ("borrow_rest", First::Domain, 1, true),
+    ("borrow_locals", First::Domain, 0, true),
     ("keep", First::Range, 2, true),
     ("hand", First::Range, 2, true),
     ("tie", First::Domain, 0, false),

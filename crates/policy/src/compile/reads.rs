@@ -40,7 +40,14 @@ impl<'a> Compiler<'a> {
         at: Position<'a>,
         terms: &'a Crossing<'a>,
     ) -> Result<(), Error> {
-        let procedure = self.viewing_hook(at, 0, &terms.before, true, Some(Viewer::Module))?;
+        let procedure = self.viewing_hook(
+            at,
+            ("this", 0),
+            0,
+            &terms.before,
+            true,
+            Some(Viewer::Module),
+        )?;
         let procedure = self.intern("reads", procedure);
         let section = None;
         self.policy.surveys.push(Survey { section, procedure });
@@ -50,8 +57,14 @@ impl<'a> Compiler<'a> {
     pub(super) fn reads_while_held(&mut self, class: usize, this: TypeId) -> Result<(), Error> {
         let name = self.policy.classes[class].name.clone();
         if let Some((at, terms)) = self.reads(Occasion::Held, &name) {
-            let procedure =
-                self.viewing_hook(at, this, &terms.before, false, Some(Viewer::Question))?;
+            let procedure = self.viewing_hook(
+                at,
+                ("this", this),
+                0,
+                &terms.before,
+                false,
+                Some(Viewer::Question),
+            )?;
             let procedure = self.intern(&format!("{name}.finds"), procedure);
             (self.policy.classes[class].hooks).push(("finds".into(), procedure));
         }
