@@ -112,7 +112,10 @@ bool rf_spill_store(unsigned long address, unsigned int granules, const struct r
 	return kept == claims->count;
 }
 
-/* How many bytes from the start, in its page and in spilled granules, may be used. */
+/*
+ * How many bytes from the start, in its page and in spilled granules, may be used. The caller has
+ * seen that the first is spilled. If it no longer is, its column still says what was true then.
+ */
 unsigned long rf_spill_run(const unsigned long *stands_for, enum rf_access access,
 			   unsigned long start, unsigned long size)
 {
@@ -122,7 +125,7 @@ unsigned long rf_spill_run(const unsigned long *stands_for, enum rf_access acces
 	size = min(size, PAGE_SIZE - start % PAGE_SIZE);
 	guard(rcu)();
 	first = after(NULL, start);
-	while (at - start < size && READ_ONCE(*rf_shadow(at)) == RF_SPILLED) {
+	while (at - start < size && (at == start || READ_ONCE(*rf_shadow(at)) == RF_SPILLED)) {
 		unsigned int run;
 		u8 mask = 0;
 

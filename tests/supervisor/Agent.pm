@@ -10,7 +10,7 @@ my %verbs = (
 	pd_free => 'D', self => 's', caller => 'S', find => 'n', group => 'g', add => '+',
 	remove => '-', as => 'e', after_leaving => 'E', gate => 'G', call => 'c',
 	lend_local => 'l', show_local => 'L', without_sleep => 'u', variable => 'k',
-	hoard => 'h', free_hoard => 'H', doze => 'z',
+	hoard => 'h', free_hoard => 'H', doze => 'z', churn => 'C',
 );
 my ($init_module, $delete_module) = (175, 176);
 my $count = 0;

@@ -184,4 +184,17 @@ sub servant {
 	is $third->store($at + 1), 'stopped', 'after the free';
 }
 
+{
+	my $at = $owner->alloc(64);
+	my @racers = agents(2);
+	for my $i (0, 1) {
+		next if fork;
+		is $racers[$i]->churn($at + 3 * $i + 1, 21, 5000), 0, 'granules that another CPU changes';
+		exit 0;
+	}
+	is wait && $?, 0, 'a racer' for @racers;
+	is $owner->fill($at, 64), 0, 'the owner, after the race';
+	is $racers[0]->store($at + 8), 'stopped', 'a racer, afterwards';
+}
+
 print "$stops stopped\n";

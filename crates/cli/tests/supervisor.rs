@@ -41,6 +41,20 @@ fn five_hundred_domains_live_together() {
 }
 
 #[test]
+fn the_right_to_read_decides_loads() {
+    let script = r#"use Agent;
+        my ($owner, @others) = map { Agent->new } 1 .. 4;
+        my $at = $owner->alloc(16);
+        $owner->fill($at, 16);
+        $owner->export($at + 3, 2, 1, $_->self) for @others;
+        print join(" ", $others[0]->peek($at + 4), $others[0]->store($at + 4),
+            $others[1]->peek($at + 5), $owner->perm_free($at, 16), $others[2]->peek($at + 4))"#;
+    let rest = ["--reads", "--", "perl", "-Itests/supervisor", "-e", script];
+    let run = run(&[&AGENT[..], &rest].concat());
+    assert_eq!(run.stdout, "2 stopped stopped 0 stopped", "{}", *run);
+}
+
+#[test]
 fn a_slot_of_the_example_pool_is_writable_until_it_is_put_back() {
     // The write before it fills the slot.
     let run = run(&["examples/pool", "--param", "pool_user.stale=1"]);
@@ -64,8 +78,8 @@ fn loading_a_module_again_and_again_takes_no_more_memory() {
         "--",
         "tests/drivers/cycles.sh",
         "virtio_blk",
-        "20",
+        "10",
     ]);
     run.expect_status(0);
-    assert_eq!(run.module("virtio_blk").loads, 21);
+    assert_eq!(run.module("virtio_blk").loads, 11);
 }

@@ -70,6 +70,24 @@ static long free_hoard(void **last)
 	return count;
 }
 
+/* Takes some bytes as a joint object, writes them and gives them back, again and again. */
+static long churn(char *start, long size, long rounds)
+{
+	unsigned long (*join)(unsigned long, unsigned long) = lcm;
+	unsigned long (*part)(unsigned long, unsigned long) = lcm_not_zero;
+
+	/* The compiler takes them for arithmetic, which it may move. */
+	OPTIMIZER_HIDE_VAR(join);
+	OPTIMIZER_HIDE_VAR(part);
+	while (rounds--) {
+		join((long)start, size);
+		for (long i = 0; i < size; i++)
+			WRITE_ONCE(start[i], 3);
+		part((long)start, 1);
+	}
+	return 0;
+}
+
 /* Sleeps with no tag left on its stack, so that the shadow there is empty. */
 static noinline long doze(long milliseconds)
 {
@@ -116,6 +134,7 @@ static noinline long act(long verb, long a, long b, long c, long d, long e)
 	case 'h': return hoard(a, b);
 	case 'H': return free_hoard(start);
 	case 'z': return doze(a);
+	case 'C': return churn(start, b, c);
 	case 'k': return (long)&result;
 	default: return -EINVAL;
 	}
