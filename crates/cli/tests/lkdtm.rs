@@ -15,7 +15,7 @@ const JUMP: &str = "which it may not call";
 
 /// Each case, the kind of its violation, and what the record says.
 const CASES: [(&str, Kind, &str); 21] = [
-    ("SLAB_LINEAR_OVERFLOW", Kind::Store, "slab cache kmalloc-1k"),
+    ("SLAB_LINEAR_OVERFLOW", Kind::Store, "write of 4 bytes"),
     (
         "VMALLOC_LINEAR_OVERFLOW",
         Kind::Contract,
