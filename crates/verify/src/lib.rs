@@ -24,6 +24,7 @@ mod data;
 mod depth;
 mod error;
 mod flow;
+mod forms;
 mod frame;
 mod image;
 mod orc;
