@@ -50,6 +50,7 @@ static bool insert(const struct view *wanted)
 	if (view->class && view->class->finds && view->first == view->owner)
 		list_add(&view->finder, &finders);
 	WRITE_ONCE(rf_view_count, rf_view_count + 1);
+	rf_account(RF_FOR_OBJECTS, sizeof(*view));
 	return true;
 }
 
@@ -59,6 +60,7 @@ static void erase(struct view *view)
 	hash_del(&view->by_owner);
 	list_del(&view->finder);
 	WRITE_ONCE(rf_view_count, rf_view_count - 1);
+	rf_account(RF_FOR_OBJECTS, -sizeof(*view));
 	kfree(view);
 }
 

@@ -73,6 +73,7 @@ pub(crate) struct Job<'a> {
     pub kernel: &'a Kernel,
     pub subject: &'a Subject,
     pub workloads: &'a [Workload],
+    pub reads: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -107,6 +108,10 @@ impl Job<'_> {
             command: vec!["sh".into(), kit.join("guest.sh").into()],
             devices: subject.devices.iter().map(|d| d.to_string()).collect(),
             unconfined: side == Side::Baseline,
+            checks: ringfence_rewrite::Options {
+                reads: self.reads,
+                ..Default::default()
+            },
             timeout: Duration::from_secs(900),
             cpus: 1,
             // A tick that never stops keeps going idle cheap, and the same every time.
@@ -196,6 +201,7 @@ mod tests {
             operations,
         };
         let job = Job {
+            reads: false,
             kernel: &Kernel::open(ringfence_lab::DEFAULT_KERNEL).unwrap(),
             subject: &Subject {
                 module,

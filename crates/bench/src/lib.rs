@@ -19,7 +19,7 @@ pub use results::{Cost, Counted, Memory, Results, Stores, SymbolCost, Timed};
 
 /// Runs the benchmarks that `name` selects, or all. `kernel` is as `--kernel` takes it.
 /// With `profile`, counted results list their costliest symbols.
-pub fn bench(kernel: &str, name: Option<&str>, profile: bool) -> Result<Results> {
+pub fn bench(kernel: &str, name: Option<&str>, profile: bool, reads: bool) -> Result<Results> {
     let selects = |full: &str| name.is_none_or(|n| n == full || full.split('/').any(|p| p == n));
     let names: Vec<_> = suite::names()
         .chain(timed::NAMES.map(String::from))
@@ -46,6 +46,7 @@ pub fn bench(kernel: &str, name: Option<&str>, profile: bool) -> Result<Results>
             kernel: &opened,
             subject,
             workloads: &workloads,
+            reads,
         };
         results.counted.extend(counted::measure(&job, profile)?);
         if ringfence_lab::has_kvm() && subject.is_driver() {

@@ -52,6 +52,9 @@ pub enum Command {
         /// Also list the symbols whose cost changed most
         #[arg(long)]
         profile: bool,
+        /// Check loads too, in the guests; they then count as checked stores
+        #[arg(long)]
+        reads: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,

@@ -64,9 +64,10 @@ fn execute(command: Command) -> Result<Verdict> {
             name,
             kernel,
             profile,
+            reads,
             json,
         } => {
-            let results = ringfence_bench::bench(&kernel.name, name.as_deref(), profile)?;
+            let results = ringfence_bench::bench(&kernel.name, name.as_deref(), profile, reads)?;
             output::show(&results, json)?;
         }
         Command::Verify(input) => {

@@ -148,6 +148,11 @@ pub fn derive(contracts: &Contracts, btf: &Btf, effects: &Effects, name: &str) -
     Ok(deriver.text())
 }
 
+/// Whether a parameter of this name counts the elements of the one before it.
+pub(crate) fn is_count(name: &str) -> bool {
+    (name.rsplit('_').next()).is_some_and(|last| COUNTS.contains(&last) || last.ends_with("len"))
+}
+
 /// As in `dput` and `mntput`.
 fn is_put(word: &str) -> bool {
     word.ends_with("put") && !["input", "output"].contains(&word)

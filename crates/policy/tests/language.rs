@@ -185,12 +185,15 @@ fn reads_declarations_apply_only_where_loads_are_checked() {
 }
 
 #[test]
-fn what_says_too_little_or_too_much_about_reads_is_an_error() {
+fn a_call_that_may_read_anything_is_a_violation() {
+    let reason = "nothing says what f reads through parameter 1";
+    let steps = steps_of("call f (from);", true).unwrap();
+    assert_eq!(steps, [Op::Refuse(reason.into(), Operand::Number(0))]);
+}
+
+#[test]
+fn a_malformed_declaration_of_reads_is_an_error() {
     for (text, error) in [
-        (
-            "call f (from);",
-            "nothing says what f reads through parameter 1",
-        ),
         ("call f (a); reads call f (a, b);", "too many parameters"),
         (
             "call f (a); reads call f (a) { see(a, 8); }",

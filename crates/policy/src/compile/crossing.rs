@@ -213,12 +213,7 @@ impl<'a> Compiler<'a> {
         }
         body.bind("result", value);
         let after = [end_of_views.clone(), body.part(&crossing.after)?].concat();
-        let is_used = |operand: &Operand| {
-            (before.iter().chain(&after)).any(|op| op.operands().contains(&operand))
-        };
-        if let Some((_, error)) = doubts.into_iter().find(|doubt| !is_used(&doubt.0)) {
-            return Err(error);
-        }
+        body.refuse_doubts(name, &doubts, &mut before, &after);
         let mut failure = Vec::new();
         if kind != Kind::Call {
             body.forget(parameters);

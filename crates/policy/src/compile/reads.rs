@@ -7,6 +7,7 @@ use super::Compiler;
 use super::expression::{Shape, Value};
 use super::statement::Body;
 use crate::contracts::Space;
+use crate::derive::is_count;
 use crate::ir::{Arithmetic, Op, Operand, Relation, Survey, Width};
 use crate::syntax::{Block, Crossing, Item, Occasion};
 use crate::{Error, Position};
@@ -23,6 +24,13 @@ pub enum Viewer {
     Object(usize, Operand),
     /// Nothing: the hook only answers whether `detail` lies there.
     Question,
+}
+
+/// A parameter through which a kernel function may read anything.
+pub struct Doubt {
+    index: usize,
+    /// Its value, if it is not `const`. A contract that uses it is taken to have checked it.
+    unless_used: Option<Operand>,
 }
 
 impl<'a> Compiler<'a> {
@@ -236,9 +244,8 @@ impl<'a> Body<'_, 'a> {
         })))
     }
 
-    /// Requires that the module may read what a kernel function will. A pointer whose
-    /// reach neither a declaration nor a rule gives is an error. Gives the parameters that
-    /// are errors too, unless the contract turns out to check them.
+    /// Requires that the module may read what a kernel function will. Gives the parameters
+    /// whose reach neither a declaration nor a rule says, for `refuse_doubts`.
     pub(super) fn check_reads(
         &mut self,
         name: &str,
@@ -246,64 +253,43 @@ impl<'a> Body<'_, 'a> {
         params: &[TypeId],
         values: &[Value],
         untyped: bool,
-    ) -> Result<Vec<(Operand, Error)>, Error> {
+    ) -> Result<Vec<Doubt>, Error> {
         let mut doubts = Vec::new();
         if !self.compiler.policy.reads {
             return Ok(doubts);
         }
-        let (btf, at, terms) = (
-            self.compiler.btf,
-            self.at,
-            self.compiler.reads(Occasion::Call, name),
-        );
-        let unknown = |index: usize| {
-            at.error(format!(
-                "nothing says what {name} reads through parameter {}",
-                index + 1
-            ))
-        };
+        let (btf, terms) = (self.compiler.btf, self.compiler.reads(Occasion::Call, name));
+        let mut doubt = |index, unless_used| doubts.push(Doubt { index, unless_used });
         if untyped && !params.is_empty() && terms.is_none() {
-            return Err(unknown(0));
+            doubt(0, None);
         }
+        let names = btf.parameter_names(btf.function(name).unwrap_or_default());
         for (index, pointer) in values.iter().enumerate() {
             let (Shape::Pointer(target), false) = (pointer.shape, is_named(terms, index)) else {
                 continue;
             };
-            if let Type::Record { name, .. } = btf.get(target)
-                && let Some((_, Item::Macro(_, names, block))) =
-                    (self.compiler.contracts).find(Space::Definition, &format!("read_{name}"))
-            {
-                self.call_macro(names, vec![pointer.clone()], block)?;
+            if self.custom("read", pointer)? {
                 continue;
             }
-            let is_left = contract
-                .parameters
-                .get(index)
-                .is_none_or(|name| *name == "_");
-            let length = params.get(index + 1).and_then(|&ty| match btf.get(ty) {
-                Type::Int { size: 8, .. } => Some(Width::WORD),
-                Type::Int {
-                    size: 4, signed, ..
-                } if index + 2 == params.len() && !btf.is_text(target) => {
-                    Some(Width { bytes: 4, signed })
-                }
+            let is_left = (contract.parameters.get(index)).is_none_or(|name| *name == "_");
+            let is_object = self.compiler.object_name(target).is_some();
+            let length = match params.get(index + 1).map(|&ty| btf.get(ty)) {
+                Some(Type::Int {
+                    size: size @ (1 | 2 | 4 | 8),
+                    signed,
+                    ..
+                }) if names.get(index + 1).is_some_and(|name| is_count(name)) => Some(Width {
+                    bytes: size as u8,
+                    signed,
+                }),
                 _ => None,
-            });
+            };
             let mut arguments = vec![pointer.clone()];
             let primitive = match (btf.get(target), length) {
-                (Type::Function { .. }, _) => continue,
+                (Type::Function { .. } | Type::Record { size: 0, .. }, _) => continue,
                 // The default rules have required more than this.
-                _ if is_left
-                    && (!btf.is_const(target) || self.compiler.object_name(target).is_some()) =>
-                {
-                    continue;
-                }
-                (Type::Record { size: 0, .. }, _) => continue,
+                _ if is_left && (is_object || !btf.is_const(target)) => continue,
                 (Type::Record { .. }, _) => "read",
-                _ if !btf.is_const(target) => {
-                    doubts.push((pointer.operand.clone(), unknown(index)));
-                    continue;
-                }
                 (_, Some(width)) if btf.size(target) <= 1 => {
                     let size = self.variable();
                     self.emit(Op::Extend(size, values[index + 1].operand.clone(), width));
@@ -314,7 +300,13 @@ impl<'a> Body<'_, 'a> {
                     arguments.push(Value::number(-1));
                     "read_text"
                 }
-                _ => return Err(unknown(index)),
+                _ => {
+                    doubt(
+                        index,
+                        (!btf.is_const(target)).then(|| pointer.operand.clone()),
+                    );
+                    continue;
+                }
             };
             self.apply(primitive, None, arguments)?;
         }
@@ -322,6 +314,28 @@ impl<'a> Body<'_, 'a> {
             self.run_terms(&terms.parameters, values, terms)?;
         }
         Ok(doubts)
+    }
+
+    /// Makes a call a violation, if it is still not known what the function reads.
+    pub(super) fn refuse_doubts(
+        &mut self,
+        name: &str,
+        doubts: &[Doubt],
+        before: &mut Vec<Op>,
+        after: &[Op],
+    ) {
+        let is_used =
+            |operand| (before.iter().chain(after)).any(|op| op.operands().contains(&operand));
+        let mut left =
+            (doubts.iter()).filter(|doubt| !doubt.unless_used.as_ref().is_some_and(is_used));
+        if let Some(number) = left.next().map(|doubt| doubt.index + 1) {
+            let reason = format!("nothing says what {name} reads through parameter {number}");
+            before.insert(0, Op::Refuse(reason, Operand::Number(0)));
+            if self.compiler.imported.contains(name) {
+                let feature = format!("{name}, since nothing says what it reads");
+                self.compiler.policy.unavailable.push(feature);
+            }
+        }
     }
 }
 
