@@ -44,8 +44,11 @@ EXPORT_SYMBOL(rf_present);
 bool rf_called_by_module(const struct rf_frame *frame)
 {
 	unsigned long caller = *(const unsigned long *)(frame + 1);
+	const struct rf_module *outer = frame->outer ? frame->outer->gate->module : NULL;
 
-	return frame->outer && within_module(caller, rf_frame_domain(frame->outer)->mod);
+	/* All of a module's code is in one of these, which are quicker to ask than the kernel. */
+	return outer && (caller - outer->text.start < outer->text.size ||
+			 caller - outer->gates.start < outer->gates.size);
 }
 
 /* The module that made the newest call, if one did. */

@@ -90,6 +90,7 @@ struct rf_seal *rf_new_seal(struct rb_root *tree, struct rf_class *class, struct
 
 	if (!seal)
 		return NULL;
+	rf_account(RF_FOR_OBJECTS, sizeof(*seal));
 	*seal = other ? *other : (struct rf_seal){};
 	if (!other)
 		rf_rights_try(span.start, 1, note_holders, seal);
@@ -119,6 +120,7 @@ void rf_end_seal(struct rb_root *tree, struct rf_seal *seal)
 	}
 	count_in_filter(seal, -1);
 	kfree(seal);
+	rf_account(RF_FOR_OBJECTS, -sizeof(*seal));
 }
 
 bool rf_seal_is_of(const struct rf_seal *seal, const struct rf_domain *domain)

@@ -79,8 +79,9 @@ done
 echo "$(failed) starts failed"
 
 if [ $# -gt 0 ]; then
-	echo 20000 >$knobs/fail_per_million
-	timeout -k 5 60 "$@" >/dev/null || echo "the workout ended early"
-	echo 0 >$knobs/fail_per_million
+	export FAILING=20000
+	set_failing $FAILING
+	timeout -k 5 120 "$@" >/dev/null || echo "the workout ended early"
+	set_failing 0
 fi
 echo passed

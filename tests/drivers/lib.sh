@@ -39,11 +39,19 @@ show_files() {
 	(cd "$1" && shift && show grep -H '' "$@")
 }
 
+# Under failing.sh, sets the share of allocations that fail, per million. A workout holds them
+# off while it sets up, which has been tried already and would end it.
+set_failing() {
+	[ -z "${FAILING:-}" ] || echo "${1:-$FAILING}" >/sys/module/ringfence/parameters/fail_per_million
+}
+
 # Unloads a module with all that it needs, and loads them again.
 reload() {
 	modprobe -r "$1"
 	[ ! -e "/sys/module/$1" ] || fail "$1 is still loaded"
+	set_failing 0
 	modprobe "$1"
+	set_failing
 }
 
 # Prints the kernel's messages that match, sorted, since devices come up in parallel.

@@ -11,9 +11,11 @@ far() {
 }
 
 bring_up() {
+	set_failing 0
 	ip link set eth0 up
 	far ip link set eth1 up
 	await busybox ping -c 1 -W 1 10.0.0.2
+	set_failing
 }
 
 connect() {
