@@ -43,7 +43,7 @@ with no violation and no kernel warning. `make drivers` runs each workout of
 
 A module is listed only if it was called for more than loading and unloading; libraries count.
 *Crossings* are calls in and out. *First try* means that the contracts written for other modules of
-the subsystem were enough. *Error paths* is a second run, `tests/drivers/failing.sh`, with the number
+the subsystem were enough. *Error paths* is a second run, with the number
 of [allocations that were made to fail](running.md#error-paths); it passes with no violation and no warning.
 
 | Workout | Subsystem | Modules | Script | Result | Crossings | Error paths | First try |

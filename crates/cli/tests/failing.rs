@@ -64,6 +64,15 @@ fn a_disk_driver_takes_its_error_paths_cleanly() {
 }
 
 #[test]
+fn so_does_a_file_system() {
+    let arguments = "ext4 --disk 64M --fail-allocations 0% --bad-sectors 18001,20001,24001 -- \
+                     tests/drivers/failing-mounts.sh ext4";
+    let run = run(&arguments.split(' ').collect::<Vec<_>>());
+    run.expect_status(0);
+    assert!(run.report.failed_allocations > 50, "{}", *run);
+}
+
+#[test]
 fn bad_sectors_must_be_on_a_disk() {
     (ringfence(&["run", "--bad-sectors", "1"]).expect_status(2)).expect_stderr("has no disk");
     let beyond = ringfence(&["run", "--disk", "1M", "--bad-sectors", "7,2048"]);
