@@ -69,6 +69,8 @@
 #define RF_CLASS_EXPORTED 32768
 /* It is a device's, and so is lent to the driver's libraries too. */
 #define RF_CLASS_RESOURCE 65536
+/* Any module may pass one that another holds. */
+#define RF_CLASS_PUBLIC 131072
 /* Each party holds it, and has rights to it, apart from the others. */
 #define RF_CLASS_JOINT 1024
 

@@ -153,6 +153,25 @@ rf_hook_t rf_stand_in(const struct rf_class *class)
 }
 EXPORT_SYMBOL(rf_stand_in);
 
+/* Of the objects of a class that has hooks or is an anchor, newest first. Zero past the last. */
+unsigned long rf_nth(struct rf_class *class, unsigned long index)
+{
+	struct rf_domain *domain = class->domain;
+	unsigned long flags, found = 0;
+	struct rf_object *object;
+
+	raw_spin_lock_irqsave(&domain->lock, flags);
+	list_for_each_entry(object, &domain->listed, list) {
+		if (object->class == class && !index--) {
+			found = object->address;
+			break;
+		}
+	}
+	raw_spin_unlock_irqrestore(&domain->lock, flags);
+	return found;
+}
+EXPORT_SYMBOL(rf_nth);
+
 /* Quiets what a stopped domain leaves running. */
 void rf_objects_stop(struct rf_domain *domain)
 {

@@ -169,7 +169,7 @@ static int set_up(struct rf_domain *domain)
 
 	rf_tree_join(domain);
 	error = rf_classes_join(domain) ?: patch_tags(domain) ?: fill_proxies(desc) ?:
-		grant_statics(domain) ?: survey(desc);
+		grant_statics(domain) ?: rf_share_imports(domain) ?: survey(desc);
 	WRITE_ONCE(desc->running, !error);
 	return error;
 }
@@ -198,6 +198,7 @@ static void tear_down(struct rf_domain *domain)
 	rf_locks_forget(domain);
 	rf_objects_forget(domain);
 	rf_ranges_forget(domain);
+	rf_seals_leave(domain);
 	rf_views_forget(domain);
 	rf_tree_leave(domain);
 	if (domain->desc->counts)

@@ -5,19 +5,59 @@
 #include <linux/ctype.h>
 #include <linux/slab.h>
 
+/* Callers often claim more room than they have, so only what is to be written is checked. */
+static __printf(3, 0) int print(char *buffer, size_t size, const char *fmt, va_list args)
+{
+	va_list copy;
+	int length;
+
+	va_copy(copy, args);
+	length = vsnprintf(NULL, 0, fmt, copy);
+	va_end(copy);
+	/* The arguments may have grown since they were measured. */
+	size = min(size, length + 1UL);
+	rf_write(rf_frame_domain(rf_frame()), (unsigned long)buffer, size);
+	vsnprintf(buffer, size, fmt, args);
+	return length;
+}
+
+int rf_vsprintf(char *buffer, const char *fmt, va_list args)
+{
+	return print(buffer, INT_MAX, fmt, args);
+}
+EXPORT_SYMBOL(rf_vsprintf);
+
+int rf_snprintf(char *buffer, size_t size, const char *fmt, ...)
+{
+	va_list args;
+	int length;
+
+	va_start(args, fmt);
+	length = print(buffer, size, fmt, args);
+	va_end(args);
+	return length;
+}
+EXPORT_SYMBOL(rf_snprintf);
+
+int rf_scnprintf(char *buffer, size_t size, const char *fmt, ...)
+{
+	va_list args;
+	int length;
+
+	va_start(args, fmt);
+	length = print(buffer, size, fmt, args);
+	va_end(args);
+	return size ? min_t(size_t, length, size - 1) : 0;
+}
+EXPORT_SYMBOL(rf_scnprintf);
+
 int rf_sprintf(char *buffer, const char *fmt, ...)
 {
 	va_list args;
 	int length;
 
 	va_start(args, fmt);
-	length = vsnprintf(NULL, 0, fmt, args);
-	va_end(args);
-	rf_write(rf_frame_domain(rf_frame()), (unsigned long)buffer, length + 1UL);
-
-	/* The arguments may have grown since they were measured. */
-	va_start(args, fmt);
-	length = vscnprintf(buffer, length + 1UL, fmt, args);
+	length = rf_vsprintf(buffer, fmt, args);
 	va_end(args);
 	return length;
 }

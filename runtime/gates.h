@@ -64,6 +64,7 @@ void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size)
 void rf_loan(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_borrow_rest(struct rf_domain *domain, unsigned long start);
+void rf_borrow_words(struct rf_domain *domain, unsigned long list);
 void rf_borrow_locals(struct rf_domain *domain);
 void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size);
@@ -85,6 +86,7 @@ void rf_hold(struct rf_class *class, unsigned long address);
 unsigned long rf_holds(struct rf_class *class, unsigned long address);
 unsigned long rf_take(struct rf_class *class, unsigned long address);
 unsigned long rf_drop(struct rf_class *class, unsigned long address);
+unsigned long rf_nth(struct rf_class *class, unsigned long index);
 unsigned long rf_extent(struct rf_class *class, unsigned long address);
 void rf_adopt(struct rf_class *class, unsigned long address);
 void rf_restore(struct rf_class *class, unsigned long address);
@@ -135,6 +137,7 @@ unsigned long rf_stopped(struct rf_domain *domain);
 unsigned long rf_anchored(struct rf_domain *domain);
 void rf_tie(struct rf_domain *domain);
 void rf_await_drain(struct rf_domain *domain);
+unsigned long rf_is_running(struct rf_domain *domain, unsigned long function);
 unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function);
 void rf_end_batch(struct request *first, unsigned long timed);
 struct scatterlist *rf_new_chain(unsigned long count);
@@ -154,6 +157,9 @@ long rf_prepare_to_wait_event(struct wait_queue_head *queue, const struct wait_q
 void rf_finish_wait(struct wait_queue_head *queue, const struct wait_queue_entry *own);
 
 /* Stand-ins for imports whose writes depend on a format. */
+__printf(2, 0) int rf_vsprintf(char *buffer, const char *fmt, va_list args);
+__printf(3, 4) int rf_snprintf(char *buffer, size_t size, const char *fmt, ...);
+__printf(3, 4) int rf_scnprintf(char *buffer, size_t size, const char *fmt, ...);
 __printf(2, 3) int rf_sprintf(char *buffer, const char *fmt, ...);
 __scanf(2, 3) int rf_sscanf(const char *text, const char *fmt, ...);
 

@@ -85,6 +85,12 @@ unsigned long rf_is_ours(struct rf_domain *domain, unsigned long function)
 }
 EXPORT_SYMBOL(rf_is_ours);
 
+unsigned long rf_is_running(struct rf_domain *domain, unsigned long function)
+{
+	return function && rf_stub_slot(domain, function) == rf_frame()->slot;
+}
+EXPORT_SYMBOL(rf_is_running);
+
 /* The module could change its own batch after the check. It cannot reach this one. */
 void rf_end_batch(struct request *first, unsigned long timed)
 {

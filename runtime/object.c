@@ -56,7 +56,8 @@ static __always_inline bool may_use(const struct rf_class *class, const struct r
 		return false;
 	if (unlikely(class->flags & RF_CLASS_JOINT) && (changes || holder->party == class->party))
 		return holder->party == class->party;
-	return rf_is_kin(class->domain, holder->domain);
+	return rf_is_kin(class->domain, holder->domain) ||
+	       (!changes && class->flags & RF_CLASS_PUBLIC);
 }
 
 static __always_inline struct rf_object *lookup(struct hlist_bl_head *bucket,

@@ -135,6 +135,26 @@ static bool leads_from_call(struct rf_domain *domain, const struct rf_path *path
 	return false;
 }
 
+/* A driver may pass one of its libraries an object of another's. */
+static bool is_callers(const struct rf_class *class, unsigned long address)
+{
+	struct rf_domain *holder;
+
+	for (struct rf_frame *frame = rf_frame(); frame; frame = frame->outer) {
+		struct rf_domain *user = rf_frame_domain(frame);
+
+		if (user == class->domain || !rf_needs(user, class->domain))
+			continue;
+		rf_for_each_domain(holder, user->needs) {
+			struct rf_class *theirs = holder->class_of[class->type];
+
+			if (theirs && rf_holds(theirs, address))
+				return true;
+		}
+	}
+	return false;
+}
+
 /* By the paths that declarations name, or by all. */
 bool rf_reaches(struct rf_class *class, unsigned long address, bool by_rule)
 {
@@ -145,6 +165,8 @@ bool rf_reaches(struct rf_class *class, unsigned long address, bool by_rule)
 	for (; path < end && path->is_part; path++)
 		if (rf_has(path->root, address - path->offset))
 			return true;
+	if (by_rule && is_callers(class, address))
+		return true;
 	if (!by_rule || path == end ||
 	    rf_belonging_run(class->domain, address, class->size ?: 1) == (class->size ?: 1))
 		return false;

@@ -202,6 +202,7 @@ void rf_check_object(struct rf_class *class, unsigned long address, bool is_cons
 unsigned long rf_reached_run(struct rf_domain *domain, unsigned long start, unsigned long size);
 
 /* share.c */
+int rf_share_imports(struct rf_domain *domain);
 void rf_spread_resource(struct rf_class *class, unsigned long address, unsigned long start,
 			unsigned long size);
 
@@ -214,6 +215,7 @@ void rf_locks_forget(struct rf_domain *domain);
 /* How many seals and guards touch the pages whose numbers fall on each element. */
 extern unsigned int rf_seal_filter[RF_SEAL_FILTER];
 bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_seals_leave(struct rf_domain *domain);
 bool rf_vacate(struct rf_domain *domain, unsigned long start, unsigned long size);
 unsigned long rf_belonging_run(struct rf_domain *domain, unsigned long start, unsigned long size);
 bool rf_share_belongings(unsigned int party, unsigned long start, unsigned long size);

@@ -29,8 +29,8 @@ bool rf_unseal_idle(struct rf_domain *domain, unsigned long start, unsigned long
 	while ((seal = first_in(start, size))) {
 		struct rf_class *class = seal->class;
 
-		if (!rf_is_kin(domain, class->domain) || !class->idle ||
-		    !class->idle(seal->span.start, 0))
+		if (!(rf_is_kin(domain, class->domain) || rf_seal_is_of(seal, domain)) ||
+		    !class->idle || !class->idle(seal->span.start, 0))
 			return false;
 		unseal(seal);
 	}

@@ -2,6 +2,8 @@
 /* Memory that one module of a stack passes to another, and that both then write. */
 #include "ringfence.h"
 
+#include <linux/uaccess.h>
+
 /* Opens memory of the calling module to the circle of the module that it called. */
 void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
@@ -17,6 +19,16 @@ void rf_share(struct rf_domain *domain, unsigned long start, unsigned long size)
 }
 EXPORT_SYMBOL(rf_share);
 
+static bool is_from_library(struct rf_domain *domain, unsigned long address)
+{
+	struct rf_domain *library;
+
+	rf_for_each_domain(library, domain->needs)
+		if (library != domain && rf_belonging_run(library, address, 1))
+			return !rf_inside(library, address, 1);
+	return false;
+}
+
 /*
  * False unless the taker has the whole struct afterwards. A library allocates its users'
  * private data behind its own structs, so it gives the rest of the allocation too.
@@ -30,7 +42,7 @@ static bool pass_on(struct rf_domain *giver, struct rf_domain *taker, unsigned l
 		return true;
 	if (rf_on_stack(start))
 		return false;
-	if (rf_needs(taker, giver) && !rf_inside(giver, start, 1))
+	if (is_from_library(taker, start))
 		extent = max(size, rf_allocated(start));
 	extent = rf_belonging_run(giver, start, extent);
 	if (!rf_share_belongings(rf_own_party(taker), start, extent))
@@ -86,9 +98,20 @@ EXPORT_SYMBOL(rf_spread);
 void rf_borrow_rest(struct rf_domain *domain, unsigned long start)
 {
 	if (rf_caller())
-		rf_borrow(domain, start, rf_slab_object(start) ? rf_allocated(start) : PAGE_SIZE);
+		rf_borrow(domain, start, rf_page_of(start) ? rf_allocated(start) : PAGE_SIZE);
 }
 EXPORT_SYMBOL(rf_borrow_rest);
+
+/* A list of words is made by cutting up one text. */
+void rf_borrow_words(struct rf_domain *domain, unsigned long list)
+{
+	unsigned long first;
+
+	rf_borrow(domain, list, sizeof(first));
+	if (!get_kernel_nofault(first, (unsigned long *)list))
+		rf_borrow_rest(domain, first);
+}
+EXPORT_SYMBOL(rf_borrow_words);
 
 /* A struct that the caller passes may point to its local variables. */
 void rf_borrow_locals(struct rf_domain *domain)
@@ -123,4 +146,40 @@ void rf_spread_resource(struct rf_class *class, unsigned long address, unsigned 
 		if (!rf_rights_grant(party, start, size) || !rf_lend_fields(class, party, address))
 			rf_out_of_memory(class->domain);
 	}
+}
+
+static unsigned long variable_size(const struct module *mod, unsigned long address)
+{
+	const struct mod_kallsyms *symbols = rcu_dereference_raw(mod->kallsyms);
+	unsigned long size = 0;
+
+	for (int i = 0; i < symbols->num_symtab; i++)
+		if (symbols->symtab[i].st_value == address)
+			size = max_t(unsigned long, size, symbols->symtab[i].st_size);
+	return size;
+}
+
+/* A module that is loading may write the variables that it imports from its libraries. */
+int rf_share_imports(struct rf_domain *domain)
+{
+	const struct mod_kallsyms *symbols = rcu_dereference_raw(domain->mod->kallsyms);
+	struct rf_domain *library;
+
+	for (const Elf_Sym *symbol = symbols->symtab; symbol < symbols->symtab + symbols->num_symtab;
+	     symbol++) {
+		unsigned long start = symbol->st_value;
+
+		if (symbol->st_shndx != SHN_UNDEF || start < MODULES_VADDR)
+			continue;
+		rf_for_each_domain(library, domain->needs) {
+			unsigned long size;
+
+			if (!within_module(start, library->mod) || !rf_belonging_run(library, start, 1))
+				continue;
+			size = rf_belonging_run(library, start, variable_size(library->mod, start));
+			if (!rf_share_belongings(rf_own_party(domain), start, size))
+				return -ENOMEM;
+		}
+	}
+	return 0;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The exact answer to "may this domain write here?", and the primitives that change it. */
 #include "compat.h"
+#include "seal.h"
 
 #include <linux/overflow.h>
 
@@ -184,7 +185,11 @@ EXPORT_SYMBOL(rf_writable);
 
 unsigned long rf_owns(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	return rf_owned_run(domain, start, size) == size;
+	if (rf_owned_run(domain, start, size) == size)
+		return true;
+	/* If it is being sealed, it will be held by the time this returns. */
+	rf_unlock_seals(rf_lock_seals());
+	return false;
 }
 EXPORT_SYMBOL(rf_owns);
 

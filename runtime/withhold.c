@@ -123,6 +123,20 @@ void rf_end_seal(struct rb_root *tree, struct rf_seal *seal)
 	rf_account(RF_FOR_OBJECTS, -sizeof(*seal));
 }
 
+/* The domain's number will be another's. */
+void rf_seals_leave(struct rf_domain *domain)
+{
+	struct rb_root *trees[] = { &rf_seals, &rf_guards };
+	struct rf_seal *seal;
+
+	guard(seals)();
+	for (int tree = 0; tree < ARRAY_SIZE(trees); tree++)
+		rf_for_each_seal(seal, trees[tree], 0UL, ULONG_MAX)
+			for (int i = seal->party_count - 1; i >= 0; i--)
+				if (seal->parties[i] / 2 == domain->id)
+					seal->parties[i] = seal->parties[--seal->party_count];
+}
+
 bool rf_seal_is_of(const struct rf_seal *seal, const struct rf_domain *domain)
 {
 	for (int i = 0; i < seal->party_count; i++)

@@ -100,6 +100,13 @@ pub fn derive(contracts: &Contracts, btf: &Btf, effects: &Effects, name: &str) -
     if let Some(reason) = contracts.bar_to_rule(name) {
         return Err(reason.into());
     }
+    // Its probes would follow whatever the module passes.
+    if name.starts_with("__SCT__tp_func_") {
+        let feature = "events for the kernel's own tracepoints";
+        return Ok(format!(
+            "call {name} unavailable \"{feature}\" {{ return; }}\n"
+        ));
+    }
     let effect = effects
         .of(name)
         .ok_or("its code is not in the kernel's image")?;

@@ -58,6 +58,10 @@ fn is_bytes(btf: &Btf, target: TypeId) -> bool {
         )
 }
 
+fn is_text_list(btf: &Btf, target: TypeId) -> bool {
+    matches!(btf.get(target), Type::Pointer(to) if to != 0 && is_bytes(btf, to) && !btf.is_const(to))
+}
+
 /// Whether a pointer is to bytes, and the next parameter can say how many.
 fn is_buffer(btf: &Btf, target: TypeId, next: Option<&TypeId>) -> bool {
     let counted = next.is_some_and(|&ty| matches!(btf.get(ty), Type::Int { size: 4 | 8, .. }));
@@ -210,6 +214,8 @@ impl<'a> Compiler<'a> {
             && body.compiler.object_name(target).is_none()
         {
             body.apply("hand", None, vec![value.clone()])?;
+        } else if (kind, value.shape) == (Kind::Peer, Shape::Pointer(0)) {
+            body.apply("hand", None, vec![value.clone(), Value::number(1)])?;
         }
         body.bind("result", value);
         let after = [end_of_views.clone(), body.part(&crossing.after)?].concat();
@@ -344,6 +350,7 @@ impl<'a> Body<'_, 'a> {
                 return Ok(true);
             }
             Kind::Peer if is_linked(self.compiler, target) => "keep",
+            Kind::Peer if is_text_list(self.compiler.btf, target) => "borrow_words",
             Kind::Peer => "borrow",
             Kind::Entry => return Ok(true),
         };
@@ -354,5 +361,6 @@ impl<'a> Body<'_, 'a> {
 
 /// Whether it is a struct with pointers in it, which modules go on using after a call.
 fn is_linked(compiler: &Compiler, ty: TypeId) -> bool {
-    matches!(compiler.btf.get(ty), Type::Record { .. }) && !super::is_plain(compiler.btf, ty)
+    matches!(compiler.btf.get(ty), Type::Record { size: 1.., .. })
+        && !super::is_plain(compiler.btf, ty)
 }
