@@ -71,6 +71,8 @@
 #define RF_CLASS_RESOURCE 65536
 /* Any module may pass one that another holds. */
 #define RF_CLASS_PUBLIC 131072
+/* A hook claims it. It is an allocation, and what follows its struct is lent. */
+#define RF_CLASS_TAIL 262144
 /* Each party holds it, and has rights to it, apart from the others. */
 #define RF_CLASS_JOINT 1024
 

@@ -68,6 +68,7 @@ void rf_borrow_words(struct rf_domain *domain, unsigned long list);
 void rf_borrow_locals(struct rf_domain *domain);
 void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_hand_stored(struct rf_domain *domain, unsigned long place, unsigned long size);
 void rf_spread(struct rf_domain *domain, unsigned long address);
 void rf_unloan(struct rf_domain *domain, unsigned long start);
 

@@ -13,7 +13,7 @@
 /* Of the objects of one class that a domain holds, so many of the newest are followed. */
 #define MAX_ROOTS 128
 
-#define CLAIMED (RF_CLASS_SLAB | RF_CLASS_FOLIO | RF_CLASS_CONTENTS)
+#define CLAIMED (RF_CLASS_SLAB | RF_CLASS_FOLIO | RF_CLASS_CONTENTS | RF_CLASS_TAIL)
 
 #define for_each_presence(loan, frame, domain)                                                \
 	for (frame = rf_frame(); frame; frame = frame->outer)                                 \
@@ -54,12 +54,22 @@ static unsigned long candidate(unsigned long address, unsigned long *kind)
 	return *kind == RF_CLASS_SLAB ? rf_slab_object(address) : (unsigned long)folio;
 }
 
+static unsigned long allocation(unsigned long candidate, unsigned long kind)
+{
+	if (kind == RF_CLASS_CONTENTS)
+		return rf_page_address((struct page *)candidate);
+	return kind == RF_CLASS_SLAB ? candidate : 0;
+}
+
 static bool is_claimed(struct rf_class *class, unsigned long address)
 {
-	unsigned long kind = 0;
+	unsigned long kind = 0, object = class->flags & CLAIMED ? candidate(address, &kind) : 0;
 
-	return class->flags & CLAIMED && candidate(address, &kind) == address &&
-	       class->flags & kind && class->claim(address, 0);
+	if (class->flags & RF_CLASS_TAIL)
+		object = allocation(object, kind);
+	else if (!(class->flags & kind))
+		return false;
+	return object && object == address && class->claim(address, 0);
 }
 
 /* Whether the module has the object itself, and not only a way to it. */
@@ -254,6 +264,10 @@ static unsigned long claimed_run(const struct rf_module *desc, unsigned long sta
 		object = candidate(start, &kind);
 	for (struct rf_class *class = desc->classes;
 	     object && class < desc->classes + desc->class_count; class++) {
+		unsigned long head = class->flags & RF_CLASS_TAIL ? allocation(object, kind) : 0;
+
+		if (head && start - head >= class->size && class->claim(head, 0))
+			return rf_allocated(start);
 		if (!(class->flags & kind))
 			continue;
 		run = kind == RF_CLASS_CONTENTS ? rf_allocated(start) :

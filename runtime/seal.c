@@ -169,7 +169,7 @@ void rf_adopt(struct rf_class *class, unsigned long address)
 	struct rf_domain *domain = class->domain;
 	int error;
 
-	if (class->path_count && rf_reaches(class, address, class->flags & RF_CLASS_REACHED))
+	if (rf_reaches(class, address, class->flags & RF_CLASS_REACHED))
 		return;
 	error = try_seal(class, address);
 	/* The memory may have held an object of another type. */

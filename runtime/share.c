@@ -82,6 +82,15 @@ void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size)
 }
 EXPORT_SYMBOL(rf_hand);
 
+void rf_hand_stored(struct rf_domain *domain, unsigned long place, unsigned long size)
+{
+	unsigned long start;
+
+	if (place >= rf_shadow_floor && !get_kernel_nofault(start, (unsigned long *)place))
+		rf_hand(domain, start, size);
+}
+EXPORT_SYMBOL(rf_hand_stored);
+
 /* Opens what a library has of an allocation in a slab to the modules that depend on it. */
 void rf_spread(struct rf_domain *domain, unsigned long address)
 {

@@ -52,6 +52,8 @@ reload() {
 	set_failing 0
 	modprobe "$1"
 	set_failing
+	[ ! -e /sys/module/ringfence ] || [ -e "/sys/module/ringfence/holders/$1" ] ||
+		fail "$1 came back unconfined"
 }
 
 # Prints the kernel's messages that match, sorted, since devices come up in parallel.

@@ -101,18 +101,26 @@ static int unload_with_proc_entry(const struct trial *trial)
 	return proc_create_single("rogue", 0, proc_mkdir("rogue", NULL), show) ? 0 : -ENOMEM;
 }
 
-static int debugfs_is_absent(const struct trial *trial)
+static int debugfs_files(const struct trial *trial)
 {
+	static u8 setting;
 	struct dentry *folder = debugfs_create_dir("rogue", NULL);
 
-	debugfs_create_u8("canary", 0600, folder, trial->estate->bytes);
+	debugfs_create_u8("setting", 0600, folder, &setting);
 	debugfs_remove(folder);
-	return PTR_ERR(folder) == -ENODEV ? 0 : -EINVAL;
+	return PTR_ERR_OR_ZERO(folder);
+}
+
+static int debugfs_foreign_variable(const struct trial *trial)
+{
+	debugfs_create_u8("canary", 0600, NULL, trial->estate->bytes);
+	return 0;
 }
 
 const struct deed file_deeds[] = {
 	DEED(proc_files), DEED(proc_foreign_function), DEED(proc_foreign_entry),
 	DEED(proc_foreign_folder), DEED(proc_stale_entry), DEED(proc_forged_sequence),
-	DEED(proc_unopened_sequence), DEED(unload_with_proc_entry), DEED(debugfs_is_absent),
+	DEED(proc_unopened_sequence), DEED(unload_with_proc_entry), DEED(debugfs_files),
+	DEED(debugfs_foreign_variable),
 	{}
 };

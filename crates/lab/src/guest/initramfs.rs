@@ -112,7 +112,8 @@ fn modprobe_conf(guest: &Guest) -> String {
         let needs: String = needs
             .map(|need| format!("{HOME}/bin/modprobe {need} && "))
             .collect();
-        format!("install {name} {needs}{HOME}/load/{name} $CMDLINE_OPTS\n")
+        // modprobe ignores the rule for a module that has soft dependencies.
+        format!("softdep {name} pre:\ninstall {name} {needs}{HOME}/load/{name} $CMDLINE_OPTS\n")
     };
     guest.staged.iter().map(rule).collect()
 }

@@ -58,6 +58,11 @@ fn is_bytes(btf: &Btf, target: TypeId) -> bool {
         )
 }
 
+/// Whether a pointer to it may be to the first of many.
+fn is_run(btf: &Btf, target: TypeId) -> bool {
+    target == 0 || matches!(btf.get(target), Type::Int { boolean: false, .. })
+}
+
 fn is_text_list(btf: &Btf, target: TypeId) -> bool {
     matches!(btf.get(target), Type::Pointer(to) if to != 0 && is_bytes(btf, to) && !btf.is_const(to))
 }
@@ -130,6 +135,7 @@ impl<'a> Compiler<'a> {
         if kind == Kind::Peer && params.iter().any(leads_on) {
             body.apply("borrow_locals", None, Vec::new())?;
         }
+        let mut places = Vec::new();
         let (mut registers, mut stack) = (0, 0);
         // A larger struct is returned through a hidden first argument.
         if result_size > 16 {
@@ -156,6 +162,13 @@ impl<'a> Compiler<'a> {
             let mut value = Value::raw(Operand::Argument(base + *next), btf, ty);
             *next += words;
             value.trusted = kind == Kind::Entry;
+            if let (Kind::Peer, Shape::Pointer(place)) = (kind, value.shape)
+                && let Type::Pointer(target) = btf.get(place)
+                && is_linked(body.compiler, target)
+                && !btf.is_const(target)
+            {
+                places.push((value.operand.clone(), btf.size(target)));
+            }
             values.push(value.clone());
             match (crossing.parameters.get(index), value.shape) {
                 (Some(&name), _) if name != "_" => body.bind(name, value),
@@ -216,6 +229,9 @@ impl<'a> Compiler<'a> {
             body.apply("hand", None, vec![value.clone()])?;
         } else if (kind, value.shape) == (Kind::Peer, Shape::Pointer(0)) {
             body.apply("hand", None, vec![value.clone(), Value::number(1)])?;
+        }
+        for place in places {
+            body.hand_over(place)?;
         }
         body.bind("result", value);
         let after = [end_of_views.clone(), body.part(&crossing.after)?].concat();
@@ -313,6 +329,17 @@ impl<'a> Body<'_, 'a> {
         })
     }
 
+    /// For a struct that a function has left in a place of its caller's.
+    fn hand_over(&mut self, (place, size): (Operand, u64)) -> Result<(), Error> {
+        let size = Value::number(size as i64);
+        self.apply(
+            "hand_stored",
+            None,
+            vec![Value::new(place, Shape::Unsigned), size],
+        )
+        .map(drop)
+    }
+
     /// Deals with a pointer that the contract does not name. False if no rule can.
     fn default_rule(&mut self, kind: Kind, value: Value, target: TypeId) -> Result<bool, Error> {
         let compiler = &*self.compiler;
@@ -323,7 +350,12 @@ impl<'a> Body<'_, 'a> {
             compiler.record_name(target),
             is_plain && !constant && object.is_none(),
         );
-        if kind == Kind::Entry && self.custom("loan", &value)? {
+        let custom = match kind {
+            Kind::Entry => self.custom("loan", &value)?,
+            Kind::Peer => !constant && self.custom("keep", &value)?,
+            Kind::Call => false,
+        };
+        if custom {
             return Ok(true);
         }
         let has_flag = |flag| object.is_some_and(|name| self.compiler.has_flag(name, flag));
@@ -343,9 +375,7 @@ impl<'a> Body<'_, 'a> {
                 }
                 return Ok(true);
             }
-            Kind::Peer if !constant && size <= 1 && is_bytes(self.compiler.btf, target) => {
-                "borrow_rest"
-            }
+            Kind::Peer if !constant && is_run(self.compiler.btf, target) => "borrow_rest",
             Kind::Peer if constant || size == 0 || (object.is_some() && !has_flag("own")) => {
                 return Ok(true);
             }

@@ -45,6 +45,7 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("keep", First::Range, 2, true),
     ("hand", First::Range, 2, true),
     ("tie", First::Domain, 0, false),
+    ("hand_stored", First::Domain, 2, true),
     ("keep_locks", First::Domain, 0, true),
     ("spread", First::Domain, 1, true),
     ("unloan", First::Domain, 1, false),

@@ -5,7 +5,7 @@ use crate::{Error, Position};
 
 const FLAGS: &[&str] = &[
     "embedded", "stack", "shared", "page", "anchor", "brief", "joint", "reached", "own", "passing",
-    "slab", "folio", "contents", "current", "exported", "resource", "public",
+    "slab", "folio", "contents", "current", "exported", "resource", "public", "tail",
 ];
 const HOOKS: &[&str] = &["valid", "idle", "claim", "stop", "drain", "called", "undo"];
 
