@@ -36,7 +36,17 @@ EXPORT_SYMBOL(rf_loan);
 
 void rf_present(struct rf_class *class, unsigned long address)
 {
-	add_loan(class->domain, address, 0, false, class - class->domain->desc->classes + 1);
+	unsigned int number = class - class->domain->desc->classes + 1;
+	struct rf_frame *frame = rf_frame();
+
+	/* A call that goes through many objects of one class needs only the latest few. */
+	for (int i = frame->loan_count - 1; i >= RF_MAX_LOANS / 2; i--) {
+		if (frame->loans[i].class == number) {
+			frame->loans[i].start = address;
+			return;
+		}
+	}
+	add_loan(class->domain, address, 0, false, number);
 }
 EXPORT_SYMBOL(rf_present);
 

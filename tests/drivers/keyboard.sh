@@ -19,7 +19,7 @@ use_keyboard() {
 		open(my $hid, "+<", $raw) && open(my $input, "+<", $events) or die "$!\n";
 		my $report = "\0" x 9;
 		ioctl($hid, 0xc009480a, $report) or die "HIDIOCGINPUT: $!\n";
-		print "report ", unpack("H*", $report), "\n";
+		print "report ", unpack("H18", $report), "\n";
 		syswrite($input, pack("x16SSl" x 2, 0x11, 1, 1, 0, 0, 0)) or die "lamp: $!\n";
 		my $lamps = "\0" x 8;
 		ioctl($input, 0x80084519, $lamps) or die "EVIOCGLED: $!\n";
