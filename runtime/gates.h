@@ -66,6 +66,8 @@ void rf_borrow(struct rf_domain *domain, unsigned long start, unsigned long size
 void rf_borrow_rest(struct rf_domain *domain, unsigned long start);
 void rf_borrow_words(struct rf_domain *domain, unsigned long list);
 void rf_borrow_locals(struct rf_domain *domain);
+unsigned long rf_kin_writable(struct rf_domain *domain, unsigned long start, unsigned long size);
+void rf_keep_any(struct rf_domain *domain, unsigned long word);
 void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size);
 void rf_hand_stored(struct rf_domain *domain, unsigned long place, unsigned long size);

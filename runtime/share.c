@@ -73,6 +73,29 @@ void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size)
 }
 EXPORT_SYMBOL(rf_keep);
 
+/* For a function with no known prototype, any argument may point to a library's struct. */
+void rf_keep_any(struct rf_domain *domain, unsigned long word)
+{
+	struct rf_domain *caller = rf_caller();
+
+	if (caller && word >= rf_shadow_floor && word < MODULES_VADDR &&
+	    rf_rights_run(caller, word, 1) && rf_needs(domain, caller))
+		pass_on(caller, domain, word, 1);
+}
+EXPORT_SYMBOL(rf_keep_any);
+
+unsigned long rf_kin_writable(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	struct rf_domain *kin;
+
+	guard(rcu)();
+	rf_for_each_domain(kin, domain->kin)
+		if (rf_rights_run(kin, start, size) == size)
+			return true;
+	return false;
+}
+EXPORT_SYMBOL(rf_kin_writable);
+
 void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
 	struct rf_domain *caller = rf_caller();

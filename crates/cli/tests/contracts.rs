@@ -1,15 +1,25 @@
-//! Every contract fits the default kernel, also those that no tested driver needs.
+//! Every contract fits both kernels, also those that no tested driver needs.
 
 mod common;
 
 use ringfence_kmod::btf::Btf;
-use ringfence_lab::Runtime;
+use ringfence_lab::{Kernel, Runtime};
 use ringfence_policy::ir::{Callee, Op, Operand};
 use ringfence_policy::{Contracts, Subject, compile};
 
 #[test]
-fn every_contract_compiles_and_calls_only_what_is_exported() {
-    let target = Runtime::open(&common::kernel()).unwrap().target;
+fn every_contract_fits_the_default_kernel() {
+    compile_all(&common::kernel());
+}
+
+#[test]
+fn every_contract_fits_linux_6_1() {
+    compile_all(&Kernel::open("6.1").unwrap());
+}
+
+/// Each must compile, and call only what is exported.
+fn compile_all(kernel: &Kernel) {
+    let target = Runtime::open(kernel).unwrap().target;
     let (exports, btf) = (target.exports(), Btf::parse(&target.btf).unwrap());
     let mut contracts = Contracts::built_in().unwrap();
     contracts.fail_allocations = true;

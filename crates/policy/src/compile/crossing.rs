@@ -132,8 +132,13 @@ impl<'a> Compiler<'a> {
             }
             _ => false,
         };
-        if kind == Kind::Peer && params.iter().any(leads_on) {
+        let is_unknown = kind == Kind::Peer && result.is_none();
+        if is_unknown || (kind == Kind::Peer && params.iter().any(leads_on)) {
             body.apply("borrow_locals", None, Vec::new())?;
+        }
+        for word in (0..REGISTERS).filter(|_| is_unknown) {
+            let word = Value::new(Operand::Argument(word), Shape::Unsigned);
+            body.apply("keep_any", None, vec![word])?;
         }
         let mut places = Vec::new();
         let (mut registers, mut stack) = (0, 0);

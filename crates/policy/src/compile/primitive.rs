@@ -42,6 +42,8 @@ const PRIMITIVES: &[(&str, First, usize, bool)] = &[
     ("borrow_rest", First::Domain, 1, true),
     ("borrow_words", First::Domain, 1, true),
     ("borrow_locals", First::Domain, 0, true),
+    ("keep_any", First::Domain, 1, true),
+    ("kin_writable", First::Range, 2, false),
     ("keep", First::Range, 2, true),
     ("hand", First::Range, 2, true),
     ("tie", First::Domain, 0, false),
