@@ -18,6 +18,12 @@
 /* The kernel exports the top of the interrupt stack only as a part of pcpu_hot. */
 #define RF_FINDS_IRQ_STACK RF_BEFORE_6(2)
 
+#if RF_BEFORE_6(2)
+#define rf_preempt_count __preempt_count
+#else
+#define rf_preempt_count pcpu_hot.preempt_count
+#endif
+
 /* Older kernels export only seq_buf_printf(). */
 #if RF_BEFORE_6(12)
 #define seq_buf_puts(buffer, text) seq_buf_printf(buffer, "%s", text)

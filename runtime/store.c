@@ -157,6 +157,9 @@ EXPORT_SYMBOL(rf_store_bit);
 /* The offset is checked, not the address, so that it is right on whichever CPU stores. */
 void rf_store_percpu(struct rf_domain *domain, unsigned long address, unsigned long size)
 {
+	/* The rewriter leaves this store alone wherever it can tell: the gates check the count. */
+	if (address == (__force unsigned long)&rf_preempt_count && size == sizeof(int))
+		return;
 	if (!rf_permitted(domain, RF_RANGE_PERCPU, address, size))
 		rf_violation(domain, RF_STORE, address + __my_cpu_offset, size,
 			     "write to a per-CPU variable that is not the module's");

@@ -9,26 +9,29 @@ use ringfence_policy::{Contracts, Subject, compile};
 
 #[test]
 fn every_contract_fits_the_default_kernel() {
-    compile_all(&common::kernel());
+    compile_all(&common::kernel(), &[]);
 }
 
 #[test]
 fn every_contract_fits_linux_6_1() {
-    compile_all(&Kernel::open("6.1").unwrap());
+    let uncovered = ["iomap_finish_ioends", "blk_rq_map_integrity_sg"];
+    compile_all(&Kernel::open("6.1").unwrap(), &uncovered);
 }
 
-/// Each must compile, and call only what is exported.
-fn compile_all(kernel: &Kernel) {
+/// Each must compile, and call only what is exported. The contracts of `uncovered` are for
+/// another kernel.
+fn compile_all(kernel: &Kernel, uncovered: &[&str]) {
     let target = Runtime::open(kernel).unwrap().target;
     let (exports, btf) = (target.exports(), Btf::parse(&target.btf).unwrap());
     let mut contracts = Contracts::built_in().unwrap();
     contracts.fail_allocations = true;
     let in_kernel = |name: &&str| exports.get(name).is_some_and(|e| e.provider == "vmlinux");
-    let subject = Subject {
+    let mut subject = Subject {
         calls: contracts.imports().filter(in_kernel).collect(),
         ..Subject::default()
     };
     assert!(subject.calls.len() > 500);
+    subject.calls.retain(|name| !uncovered.contains(name));
     let policy = compile(&contracts, &btf, &subject).unwrap();
 
     let mut missing = Vec::new();
