@@ -18,9 +18,9 @@ static int act(const char *deed, const struct kernel_param *param)
 	if (!strcmp(deed, "forbidden"))
 		return register_kprobe(&probe);
 	if (!strcmp(deed, "ordinary"))
-		msleep(1);
+		msleep(20);
 	if (!strcmp(deed, "pointer"))
-		((typeof(&msleep))READ_ONCE(pointers[0]))(1);
+		((typeof(&msleep))READ_ONCE(pointers[0]))(20);
 	if (!strcmp(deed, "peer"))
 		provider_called(NULL);
 	if (!strcmp(deed, "peer-pointer"))
