@@ -86,16 +86,21 @@ impl Effects {
     pub fn of(&self, name: &str) -> Option<Effect> {
         let mut rest = self.0.as_str();
         loop {
-            let start = rest
-                .get(..rest.len() / 2)?
-                .rfind('\n')
-                .map_or(0, |at| at + 1);
+            let half = &rest.as_bytes()[..rest.len() / 2];
+            let end = half.iter().rposition(|&byte| byte == b'\n');
+            let start = end.map_or(0, |at| at + 1);
             let (line, after) = rest[start..].split_once('\n')?;
             let (found, fields) = line.split_once(' ')?;
             rest = match found.cmp(name) {
                 std::cmp::Ordering::Less => after,
                 std::cmp::Ordering::Greater => &rest[..start],
-                std::cmp::Ordering::Equal => return parse(fields),
+                std::cmp::Ordering::Equal => {
+                    // Only a line that `new` could have written is believed.
+                    let is_exact = |&effect: &Effect| {
+                        Effects::new([(name, effect)]).0.strip_suffix('\n') == Some(line)
+                    };
+                    return parse(fields).filter(is_exact);
+                }
             };
         }
     }
