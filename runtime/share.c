@@ -100,7 +100,10 @@ void rf_hand(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
 	struct rf_domain *caller = rf_caller();
 
-	if (caller && start >= rf_shadow_floor && !IS_ERR_VALUE(start))
+	if (!caller || start < rf_shadow_floor || IS_ERR_VALUE(start))
+		return;
+	/* What was given through the supervisor must stay the giver's to take back. */
+	if (!rf_rights_run(caller, start, 1) || rf_owned_run(caller, start, 1))
 		pass_on(domain, caller, start, size);
 }
 EXPORT_SYMBOL(rf_hand);

@@ -7,6 +7,11 @@
 
 #include <linux/kconfig.h>
 #include <linux/compiler_types.h>
+#include <linux/debugfs.h>
 #include <asm/special_insns.h>
 
 #define native_read_cr4() 0UL
+
+/* A stopped module that has files in debugfs cannot be unloaded, and each case needs a new load. */
+#define debugfs_create_dir(...) NULL
+#define debugfs_create_file(name, ...) ((void)(name))
