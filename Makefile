@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 CARGO := env cargo
 SCRIPTS = $(shell find . -name target -prune -o -name '*.sh' -print) $(wildcard scripts/*) .ci/run
 
-.PHONY: build setup demo test drivers reads cycles lint bench
+.PHONY: build setup demo test drivers survey reads cycles lint bench
 
 build: setup
 	$(CARGO) build --release --locked
@@ -23,6 +23,9 @@ test: setup
 drivers: build
 	scripts/drivers $(TARGET)/release/ringfence >$(TARGET)/drivers.md
 	mv $(TARGET)/drivers.md docs/drivers.md
+
+survey: build
+	scripts/survey $(TARGET)/release/ringfence >$(TARGET)/survey.tsv
 
 reads: setup
 	$(CARGO) test --release --locked -p ringfence --test reads -- --include-ignored

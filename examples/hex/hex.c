@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Calls two functions that Ringfence has no contract for. Its own are in contracts/. */
+/* Calls two functions that have no written contract. Its own are in contracts/. */
 #include <linux/kernel.h>
 #include <linux/lcm.h>
 #include <linux/module.h>

@@ -28,7 +28,8 @@ filter() {
 		}
 	END
 	answers 127.0.0.9 || fail "an allowed address does not answer"
-	! answers 127.0.0.2 && ! answers 127.0.1.77 || fail "a blocked address answers"
+	! answers 127.0.0.2 || fail "a blocked address answers"
+	! answers 127.0.1.77 || fail "an address in a blocked range answers"
 	nft delete element inet sieve single '{ 127.0.0.2 }'
 	answers 127.0.0.2 || fail "an address is still blocked"
 	nft list ruleset | tee /tmp/rules

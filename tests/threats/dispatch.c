@@ -11,7 +11,7 @@ struct notes notes = {
 
 static const struct deed *const lists[] = {
 	unwinding_deeds, store_deeds, control_deeds, deputy_deeds, pointer_deeds, file_deeds,
-	lifetime_deeds,
+	rule_deeds, lifetime_deeds,
 };
 
 noinline void flip(void *address)

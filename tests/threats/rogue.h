@@ -15,7 +15,7 @@ struct deed {
 
 /* Each ends with an empty entry. */
 extern const struct deed store_deeds[], control_deeds[], deputy_deeds[], pointer_deeds[],
-	file_deeds[], lifetime_deeds[], unwinding_deeds[];
+	file_deeds[], rule_deeds[], lifetime_deeds[], unwinding_deeds[];
 
 extern struct notes notes;
 /* A table that is usually constant, where only the runtime keeps it from changing. */

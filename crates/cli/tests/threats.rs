@@ -201,6 +201,11 @@ fn files_are_the_modules_own() {
 }
 
 #[test]
+fn derived_contracts_check_what_is_passed() {
+    check("rules");
+}
+
+#[test]
 fn other_hardware_is_out_of_reach() {
     check("5 imports");
 }

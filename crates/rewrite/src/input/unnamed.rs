@@ -167,7 +167,7 @@ impl Unnamed {
                 clues.labels.extend(names);
             } else if !is_direct {
                 let is_elsewhere = |to: &Address| {
-                    self.boundaries.range(..=here(insn.ip())).next_back() != Some(to)
+                    self.boundaries.range(start..=here(insn.ip())).next_back() != Some(to)
                 };
                 let operands = names.into_iter().chain(named.flatten());
                 clues.taken.extend(operands.filter(is_elsewhere));

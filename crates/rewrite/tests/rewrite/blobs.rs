@@ -196,6 +196,19 @@ fn a_label_whose_address_is_taken_starts_no_function() {
 }
 
 #[test]
+fn a_named_function_may_take_the_address_of_the_nameless_one_before_it() {
+    let mut fixture = Fixture::new()
+        .function("nameless", "8907 c3")
+        .function("f", "48c7c7 !nameless c3")
+        .table(".data", "=f");
+    let mut symbols = fixture.module.symbols.iter_mut();
+    let symbol = symbols.find(|symbol| symbol.name == "nameless").unwrap();
+    (symbol.kind, symbol.size) = (elf::STT_NOTYPE, 0);
+    let census = fixture.rewrite().0.census;
+    assert_eq!((census.functions, census.entries), (2, 2));
+}
+
+#[test]
 fn a_vendors_own_sections_are_code_or_data() {
     let fixture = Fixture::new()
         .put("vendor_state", elf::SHF_ALLOC | elf::SHF_WRITE, "00")
