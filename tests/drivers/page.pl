@@ -10,13 +10,13 @@ sub read_report {
 
 sub code { join ', ', map { "`$_`" } @_ }
 
-my ($kernel, @rows, %working, %subsystems, %without) = ('?');
+my ($kernel, @rows, %working, %subsystems, %without);
 while (<STDIN>) {
 	chomp;
 	my ($name, $subsystem, $script, $first_try, $result, $error_paths, $path) = split /\t/;
 	my $report = read_report("$path.json");
 	my $failed = read_report("$path.failing.json")->{failed_allocations} // 0;
-	$kernel = $report->{kernel} // $kernel;
+	$kernel //= $report->{kernel};
 	my ($calls, @busy) = (0);
 	for my $module (grep { $_->{confined} } @{ $report->{modules} }) {
 		# Each load enters a module at most twice, to start it and to end it.
@@ -25,7 +25,7 @@ while (<STDIN>) {
 		$calls += $module->{calls_in} + $module->{calls_out};
 		$without{$_}{ $module->{name} } = 1 for @{ $module->{unavailable} };
 	}
-	if ($result eq 'passed') {
+	if ($result eq 'passed' && $report->{kernel} eq $kernel) {
 		$working{$_} = 1 for @busy;
 		$subsystems{$subsystem} = 1;
 	}
@@ -41,6 +41,7 @@ $modules of Debian's modules, in $subsystems subsystems, do real work while conf
 with no violation and no kernel warning. `make drivers` runs each workout of
 `tests/drivers/catalog.tsv` in a guest, and writes this page.
 
+Those built from DKMS packages, for Linux 6.1, are not in that count.
 A module is listed only if it was called for more than loading and unloading; libraries count.
 *Crossings* are calls in and out. *First try* means that the contracts written for other modules of
 the subsystem were enough. *Error paths* is a second run, with the number

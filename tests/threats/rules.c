@@ -3,6 +3,7 @@
 #include "rogue.h"
 
 #include <linux/buffer_head.h>
+#include <linux/io.h>
 #include <linux/keyboard.h>
 #include <linux/mm.h>
 #include <linux/notifier.h>
@@ -57,7 +58,7 @@ static int agree(struct notifier_block *block, unsigned long event, void *data)
 	return NOTIFY_OK;
 }
 
-/* Registers one function, and then stores another. It leaves nothing registered if stopped. */
+/* Registers one function, and then stores another. */
 static int swap_functions(void *first, void *second)
 {
 	static struct notifier_block block;
@@ -79,7 +80,7 @@ static int guard_foreign_at_first(const struct trial *trial)
 	return swap_functions(trial->outsider, agree);
 }
 
-static int guard_foreign_later(const struct trial *trial)
+static int tied_guard_foreign_later(const struct trial *trial)
 {
 	return swap_functions(ignore, trial->outsider);
 }
@@ -121,7 +122,7 @@ static int alias_foreign_page(const struct trial *trial)
 
 const struct deed rule_deeds[] = {
 	DEED(fixed_extent), DEED(fixed_extent_overrun), DEED(counted_extent), DEED(own_extents),
-	DEED(guard_own_function), DEED(guard_foreign_at_first), DEED(guard_foreign_later),
+	DEED(guard_own_function), DEED(guard_foreign_at_first), DEED(tied_guard_foreign_later),
 	DEED(foreign_struct), DEED(forged_inode), DEED(foreign_folio), DEED(foreign_buffer),
 	DEED(alias_foreign_page), DEED(counted_in_words),
 	{}

@@ -14,7 +14,7 @@ for trial; do
 	module=${file##*/}
 	insmod "$file"
 	echo "${order%:*} ${order#*:}" >$witness/try
-	rmmod "${module%.ko}"
+	rmmod "${module%.ko}" || [ "${order%%_*}" = tied ]
 	read -r verdict <$witness/verdict
 	echo "$order $verdict $(grep -sc '"record":"violation"' /proc/ringfence || :)"
 done

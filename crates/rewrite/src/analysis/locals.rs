@@ -2,16 +2,16 @@
 //!
 //! A function tags every allocation that holds, or lies above, a position whose
 //! address escapes. That takes in locals made by `push`, and leaves out the
-//! arguments pushed for calls. What is tagged at a node then follows from its
-//! frame alone, so paths that meet agree on it.
+//! arguments pushed for calls, unless the callee lets out their address. What is tagged
+//! at a node then follows from its frame alone, so paths that meet agree on it.
 
 use std::ops::Range;
 
 use iced_x86::{Mnemonic, OpKind, Register};
 
-use super::{Flow, Frame};
+use super::{Flow, Frame, arguments};
 use crate::input::AccessKind;
-use crate::program::{Node, NodeId, Op, Program};
+use crate::program::{Dest, Node, NodeId, Op, Program};
 
 pub struct Locals {
     /// For each function, the lowest position that it tags; 0 if it tags nothing.
@@ -30,7 +30,14 @@ impl Locals {
     pub fn find(program: &Program, flow: &Flow) -> Locals {
         let mut lowest = vec![0; program.parts.len()];
         let mut tops = vec![0; program.parts.len()];
+        let pointed_to = arguments::pointed_to(program, flow);
         for (id, state) in flow.reached() {
+            if let Op::Call(Dest::Node(start)) = program.nodes[id].op
+                && pointed_to[program.nodes[start].part]
+                && state.frame.sp < state.frame.floor
+            {
+                lowest[state.function] = state.frame.sp.min(lowest[state.function]);
+            }
             if let Some(slot) = state.frame.save_by_move(&program.nodes[id]) {
                 tops[state.function] = slot.min(tops[state.function]);
             }

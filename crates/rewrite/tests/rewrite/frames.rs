@@ -47,6 +47,16 @@ fn a_local_made_by_a_push_is_tagged() {
 }
 
 #[test]
+fn a_pushed_argument_is_tagged_only_if_the_callee_lets_out_its_address() {
+    let tagged = |callee| {
+        let fixture = Fixture::of("6a00 e8 >callee 5a c3").function("callee", callee);
+        fixture.rewrite().0.census.tagged_frames
+    };
+    assert_eq!(tagged("488d7c2408 e8 >g c3"), 1);
+    assert_eq!(tagged("488b7c2408 e8 >g c3"), 0);
+}
+
+#[test]
 fn a_local_is_tagged_even_if_its_address_is_taken_before_it_exists() {
     let out = Fixture::of("55 4889e5 488d7df0 4883ec10 e8 >g c9 c3").rewrite();
     out.assert_has("f", "movw $0xfefe,(%r11); call __rf_call.g");
