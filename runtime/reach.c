@@ -15,11 +15,23 @@
 
 #define CLAIMED (RF_CLASS_SLAB | RF_CLASS_FOLIO | RF_CLASS_CONTENTS | RF_CLASS_TAIL)
 
-#define for_each_presence(loan, frame, domain)                                                \
-	for (frame = rf_frame(); frame; frame = frame->outer)                                 \
-		for (loan = frame->loans; loan < frame->loans + frame->loan_count; loan++)    \
-			if (!loan->class || !rf_is_kin(domain, rf_frame_domain(frame))) {     \
-			} else
+/* The next object after `loan` that a call in progress was passed. It moves `frame` outwards. */
+static __always_inline const struct rf_loan *
+next_presence(struct rf_domain *domain, const struct rf_frame **frame, const struct rf_loan *loan)
+{
+	for (; *frame; *frame = (*frame)->outer, loan = NULL) {
+		const struct rf_loan *first = (*frame)->loans;
+
+		for (loan = loan ? loan + 1 : first; loan < first + (*frame)->loan_count; loan++) {
+			if (loan->class && rf_is_kin(domain, rf_frame_domain(*frame)))
+				return loan;
+		}
+	}
+	return NULL;
+}
+
+#define for_each_presence(loan, frame, domain) \
+	for (frame = rf_frame(), loan = NULL; (loan = next_presence(domain, &frame, loan));)
 
 static struct rf_class *class_in(const struct rf_frame *frame, const struct rf_loan *loan)
 {

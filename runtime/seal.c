@@ -114,8 +114,8 @@ static bool is_lent(struct rf_domain *domain, unsigned long address)
 		for (int i = 0; i < holder->desc->class_count; i++) {
 			struct rf_class *class = &holder->desc->classes[i];
 
-			/* Pairs with rf_classes_join(). */
 			if (class->field_count &&
+			    /* Pairs with rf_classes_join(). */
 			    smp_load_acquire(&holder->class_of[class->type]) == class &&
 			    in_field_of(class, address))
 				return true;

@@ -200,8 +200,8 @@ int rf_share_imports(struct rf_domain *domain)
 	const struct mod_kallsyms *symbols = rcu_dereference_raw(domain->mod->kallsyms);
 	struct rf_domain *library;
 
-	for (const Elf_Sym *symbol = symbols->symtab; symbol < symbols->symtab + symbols->num_symtab;
-	     symbol++) {
+	for (int i = 0; i < symbols->num_symtab; i++) {
+		const Elf_Sym *symbol = &symbols->symtab[i];
 		unsigned long start = symbol->st_value;
 
 		if (symbol->st_shndx != SHN_UNDEF || start < MODULES_VADDR)

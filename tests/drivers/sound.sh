@@ -17,7 +17,7 @@ use_card() {
 
 use_card
 aplay -l
-grep -E '^(Codec|Vendor Id|Node)' /proc/asound/card0/codec#0
+[ "$driver" != snd_hda_intel ] || grep -E '^(Codec|Vendor Id|Node)' /proc/asound/card0/codec#0
 reload "$driver"
 use_card
 echo passed
