@@ -26,6 +26,10 @@ pci_devices() {
 
 # A probe that fails can leave its device in a state that the next one refuses.
 unload() {
+	# A module can be in use by an older one, which asked for it as it loaded.
+	for module in $modules; do
+		busybox rmmod "$module" 2>/dev/null || :
+	done
 	for module in $modules; do
 		[ ! -e "/sys/module/$module" ] || busybox rmmod "$module"
 	done
