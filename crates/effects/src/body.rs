@@ -7,6 +7,8 @@ use crate::Image;
 
 /// Ten times the kernel's largest.
 const MAX_INSTRUCTIONS: usize = 1 << 17;
+/// More than the size of `pv_ops`.
+const HYPERVISOR_OPERATIONS: u64 = 1024;
 const THUNKS: [&str; 16] = [
     "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13",
     "r14", "r15",
@@ -18,6 +20,8 @@ pub enum Callee {
     Register(Register),
     /// The instruction's memory operand.
     Memory,
+    /// Code that is not in the text.
+    Unknown,
     /// The tracing hook, or an operation of the hypervisor's, which keeps every argument.
     Hook,
     Return,
@@ -66,12 +70,21 @@ pub fn starts(image: &Image) -> Starts {
     starts
 }
 
-fn step(image: &Image, starts: &Starts, insn: Instruction) -> Step {
+fn is_hypervisors(image: &Image, insn: &Instruction) -> bool {
+    let is_in = |&table| insn.ip_rel_memory_address().wrapping_sub(table) < HYPERVISOR_OPERATIONS;
+    insn.is_ip_rel_memory_operand() && image.exports.get("pv_ops").is_some_and(is_in)
+}
+
+fn step(image: &Image, starts: &Starts, own: u64, insn: Instruction) -> Step {
     let target = insn.near_branch_target();
-    let direct = starts.get(&target).copied();
+    let is_call = insn.mnemonic() == Mnemonic::Call;
+    let direct = match image.code_at(target) {
+        Some(_) => (starts.get(&target).copied()).filter(|_| is_call || target != own),
+        None => Some(Callee::Unknown),
+    };
     let indirect = match insn.op0_kind() {
         OpKind::Register => Callee::Register(insn.op0_register()),
-        _ if insn.is_ip_rel_memory_operand() => Callee::Hook,
+        _ if is_hypervisors(image, &insn) => Callee::Hook,
         _ => Callee::Memory,
     };
     let local = direct.is_none().then_some(target);
@@ -86,7 +99,8 @@ fn step(image: &Image, starts: &Starts, insn: Instruction) -> Step {
         _ => (None, image.warnings.contains(&insn.ip()), None),
     };
     // A call that never returns may be a function's last instruction.
-    let next = Some(insn.next_ip()).filter(|next| goes_on && !starts.contains_key(next));
+    let is_last = is_call && starts.contains_key(&insn.next_ip());
+    let next = (goes_on && !is_last).then(|| insn.next_ip());
     Step {
         insn,
         callee,
@@ -110,7 +124,7 @@ impl Body {
                 continue;
             };
             let insn = Decoder::with_ip(64, code, at, DecoderOptions::NONE).decode();
-            let step = step(image, starts, insn);
+            let step = step(image, starts, start, insn);
             body.labels.extend(step.next[1]);
             pending.extend(step.next.into_iter().flatten());
             body.steps.insert(at, step);

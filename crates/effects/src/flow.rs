@@ -3,80 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use iced_x86::Register::{self, *};
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
-use ringfence_kmod::effects::Use;
+use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
+use ringfence_kmod::effects::{Counter, Use};
 use rustc_hash::FxHashMap;
 
 use crate::Summary;
 use crate::body::{Body, Callee};
+use crate::state::State;
 use crate::value::{FRESH, Value, members};
 
 const ARGUMENTS: [Register; 6] = [RDI, RSI, RDX, RCX, R8, R9];
 /// How far a struct on the stack is taken to reach, when its address is passed on.
 const STRUCT_SIZE: i64 = 96;
+/// Where arguments on the stack end, at most.
+const MAX_STACKED: i64 = 128;
 /// How often a label is visited before the search gives up on it.
 const MAX_VISITS: u32 = 32;
-
-#[derive(Clone, PartialEq, Eq)]
-struct State {
-    registers: [Value; 16],
-    /// By distance from the stack pointer at the start. The others are unknown.
-    slots: BTreeMap<i64, Value>,
-}
-
-impl State {
-    fn get(&self, register: Register) -> Value {
-        match register {
-            Register::None => Value::constant(0),
-            _ if register.is_gpr() => self.registers[register.full_register().number()],
-            _ => Value::UNKNOWN,
-        }
-    }
-
-    fn set(&mut self, register: Register, value: Value) {
-        if register.is_gpr() {
-            self.registers[register.full_register().number()] = value;
-        }
-    }
-
-    fn address(&self, insn: &Instruction) -> Value {
-        let displacement = Value::constant(insn.memory_displacement64() as i64);
-        let index = match insn.memory_index_scale() {
-            1 => self.get(insn.memory_index()),
-            _ => Value::SCALAR,
-        };
-        match insn.segment_prefix() {
-            GS => Value::UNKNOWN,
-            _ => self.get(insn.memory_base()).plus(index).plus(displacement),
-        }
-    }
-
-    fn load(&self, address: Value, size: usize) -> Value {
-        match address.slot().and_then(|slot| self.slots.get(&slot)) {
-            Some(&value) => value,
-            Option::None if size < 8 => Value::SCALAR,
-            Option::None => address.contents(),
-        }
-    }
-
-    fn operand(&self, insn: &Instruction, number: u32) -> Value {
-        match insn.op_kind(number) {
-            OpKind::Register => self.get(insn.op_register(number)),
-            OpKind::Memory => self.load(self.address(insn), insn.memory_size().size()),
-            _ => (insn.try_immediate(number)).map_or(Value::UNKNOWN, |n| Value::constant(n as i64)),
-        }
-    }
-
-    fn merge(&mut self, other: &State) {
-        for (mine, theirs) in self.registers.iter_mut().zip(other.registers) {
-            *mine = mine.or(theirs);
-        }
-        for (&slot, &theirs) in &other.slots {
-            let mine = self.slots.entry(slot).or_insert(theirs);
-            *mine = mine.or(theirs);
-        }
-    }
-}
 
 struct Flow<'a> {
     summaries: &'a FxHashMap<u64, Summary>,
@@ -145,28 +87,8 @@ impl Flow<'_> {
         let is_exact = value.distance.is_some();
         self.mark(value.direct, how.flags & !(whole * u16::from(!is_exact)));
 
-        let fixed = count.distance.filter(|_| count.is_number());
-        let counted = how.counter.map_or(Some(0), |_| fixed);
-        let counter = members(count.direct).next().map(|origin| origin as u8);
-        let counter = counter.filter(|&one| count == Value::origin(one.into()) && one < 6);
         for origin in members(value.direct).filter(|_| how.is_written()) {
-            let mine = &mut self.found.uses[origin];
-            let reach = i64::from(how.extent).max(counted.unwrap_or(0));
-            match value
-                .distance
-                .map(|distance| distance.saturating_add(reach))
-            {
-                Some(end @ 1..) => {
-                    mine.extent = mine.extent.max(end.try_into().unwrap_or(u32::MAX))
-                }
-                Some(_) => {}
-                Option::None => mine.flags |= Use::INDEXED,
-            }
-            match counter {
-                _ if counted.is_some() => {}
-                Some(_) if mine.counter.or(counter) == counter => mine.counter = counter,
-                _ => mine.flags |= Use::INDEXED,
-            }
+            add_write(&mut self.found.uses[origin], value.distance, how, count);
         }
 
         if let (Some(start), true) = (value.slot(), how.is(through | Use::KEPT | Use::LOST)) {
@@ -181,6 +103,12 @@ impl Flow<'_> {
 
     fn only(&mut self, state: &State, value: Value, how: Use) {
         self.apply(state, value, how, Value::UNKNOWN);
+    }
+
+    fn note_read(&mut self, address: Value) {
+        if let Some(slot @ 8..MAX_STACKED) = address.slot() {
+            self.found.stacked = self.found.stacked.max((slot / 8) as u8);
+        }
     }
 
     fn store(&mut self, state: &mut State, address: Value, size: usize, value: Value) {
@@ -212,11 +140,21 @@ impl Flow<'_> {
             Callee::Return | Callee::Hook => return Some(state.get(RAX)),
             Callee::Register(register) => state.get(register),
             Callee::Memory => state.operand(insn, 0),
+            Callee::Unknown => Value::UNKNOWN,
             Callee::Direct(address) => {
                 let summary = self.summaries.get(&address)?;
                 for (&argument, how) in arguments.iter().zip(summary.uses) {
-                    let count = how.counter.map(|counter| arguments[usize::from(counter)]);
+                    let count = how
+                        .counter
+                        .map(|counter| arguments[usize::from(counter.argument)]);
                     self.apply(state, argument, how, count.unwrap_or(Value::UNKNOWN));
+                }
+                // A tail call leaves the return address on the stack.
+                let first = 8 * i64::from(insn.mnemonic() != Mnemonic::Call);
+                for word in 0..i64::from(summary.stacked) {
+                    let place = state.get(RSP).plus(Value::constant(first + 8 * word));
+                    self.note_read(place);
+                    self.only(state, state.load(place, 8), Use::UNKNOWN);
                 }
                 return summary
                     .result
@@ -224,8 +162,15 @@ impl Flow<'_> {
             }
         };
         self.only(state, function, Use::of(Use::CALLED));
-        for argument in arguments.into_iter().filter(|&other| other != function) {
-            self.only(state, argument, Use::UNKNOWN);
+        // A jump with no thunk may stay in the function, where all that it knows is still of use.
+        let known = state.registers.iter().chain(state.slots.values());
+        let known = known.filter(|_| insn.flow_control() == FlowControl::IndirectBranch);
+        for &other in arguments
+            .iter()
+            .chain(known)
+            .filter(|other| !other.is(function))
+        {
+            self.only(state, other, Use::UNKNOWN);
         }
         Some(Value::UNKNOWN)
     }
@@ -263,6 +208,9 @@ impl Flow<'_> {
             Mov if to_control => self.only(state, second, privileged),
             _ => {}
         }
+        if insn.mnemonic() != Lea && insn.memory_size().size() == 8 {
+            self.note_read(state.address(insn));
+        }
         let value = match insn.mnemonic() {
             Push => {
                 state.set(RSP, top.plus(Value::constant(-8)));
@@ -285,7 +233,7 @@ impl Flow<'_> {
                 ..second
             }),
             And if insn.op0_register() == RSP => first,
-            And | Or | Inc | Dec | Sub => first.mixed(Value::SCALAR),
+            And | Or | Inc | Dec | Sub | Shl | Shr | Sar => first.mixed(Value::SCALAR),
             _ if insn.condition_code() != iced_x86::ConditionCode::None && insn.op_count() == 2 => {
                 first.or(second)
             }
@@ -309,30 +257,29 @@ impl Flow<'_> {
                 self.store(state, state.address(insn), insn.memory_size().size(), value);
             }
             OpKind::MemoryESRDI if writes_first => {
-                let size = insn.memory_size().size() as i64;
-                let count = match (insn.has_rep_prefix(), state.get(RCX)) {
-                    (false, _) => Value::constant(size),
-                    (true, count) if count.is_number() => Value {
-                        distance: count.distance.map(|count| count.saturating_mul(size)),
-                        ..count
-                    },
-                    (true, count) => count,
+                let counter = Some(Counter {
+                    unit: insn.memory_size().size() as u32,
+                    ..Counter::default()
+                });
+                let count = match insn.has_rep_prefix() {
+                    true => state.get(RCX),
+                    false => Value::constant(1),
                 };
-                let counter = Some(0);
-                self.apply(
-                    state,
-                    state.get(RDI),
-                    Use {
-                        counter,
-                        ..Use::of(0)
-                    },
-                    count,
-                );
+                let how = Use {
+                    counter,
+                    ..Use::of(0)
+                };
+                self.apply(state, state.get(RDI), how, count);
             }
             _ => {}
         }
         for register in written.into_iter().filter(|&register| register != RSP) {
             state.set(register, Value::UNKNOWN);
+        }
+        match insn.mnemonic() {
+            Xchg | Xadd => state.set(insn.op1_register(), first),
+            Cmpxchg => state.set(RAX, first),
+            _ => {}
         }
         if insn.stack_pointer_increment() != 0 {
             let moved = Value::constant(insn.stack_pointer_increment().into());
@@ -366,4 +313,47 @@ fn returned(result: Value, summary: &Summary, arguments: [Value; 6]) -> Value {
         .chain(loaded.map(|argument| argument.contents()))
         .chain(others);
     all.reduce(Value::or).unwrap_or(Value::UNKNOWN)
+}
+
+/// Adds to an origin's use what `how` writes, from this distance and with this count.
+fn add_write(mine: &mut Use, distance: Option<i64>, how: Use, count: Value) {
+    let argument = (0..6).find(|&one| count.direct == 1 << one && !count.on_stack);
+    let mut reach = i64::from(how.extent);
+    if let Some(Counter { unit, start, .. }) = how.counter {
+        let end = |count: i64| {
+            count
+                .saturating_mul(unit.into())
+                .saturating_add(start.into())
+        };
+        if count.instead > 0 && count.distance.is_some() {
+            reach = reach.max(end(count.instead.into()));
+        }
+        match (count.distance, argument) {
+            (Some(fixed), _) if count.is_number() => reach = reach.max(end(fixed)),
+            (Some(more), Some(argument))
+                if mine.counter.is_none_or(|old| old.argument == argument) =>
+            {
+                let old = mine.counter.unwrap_or_default();
+                let start = clamp(end(more).saturating_add(distance.unwrap_or(0)));
+                mine.counter = Some(Counter {
+                    argument,
+                    unit: unit.max(old.unit),
+                    start: start.max(old.start),
+                });
+            }
+            _ => mine.flags |= Use::INDEXED,
+        }
+    }
+    match distance {
+        Option::None => mine.flags |= Use::INDEXED,
+        Some(..0) => mine.flags |= Use::BELOW,
+        Some(_) => {}
+    }
+    if let Some(distance) = distance.filter(|_| reach > 0) {
+        mine.extent = mine.extent.max(clamp(distance.saturating_add(reach)));
+    }
+}
+
+fn clamp(bytes: i64) -> u32 {
+    bytes.clamp(0, u32::MAX.into()) as u32
 }

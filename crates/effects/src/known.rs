@@ -1,6 +1,6 @@
 //! Functions that are not read: those in assembly or patched at boot, and the allocators.
 
-use ringfence_kmod::effects::Use;
+use ringfence_kmod::effects::{Counter, Use};
 
 use crate::Summary;
 use crate::value::{FRESH, Value};
@@ -8,6 +8,7 @@ use crate::value::{FRESH, Value};
 /// Does nothing with its arguments.
 pub const INERT: Summary = Summary {
     uses: [Use::of(0); 7],
+    stacked: 0,
     result: Some(Value::UNKNOWN),
 };
 
@@ -18,7 +19,7 @@ fn using(argument: usize, how: Use) -> Summary {
 }
 
 fn filling(counter: u8) -> Summary {
-    let counter = Some(counter);
+    let counter = Some(Counter::bytes(counter));
     using(
         0,
         Use {

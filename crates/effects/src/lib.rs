@@ -8,6 +8,7 @@ mod body;
 mod flow;
 mod image;
 mod known;
+mod state;
 mod value;
 
 use ringfence_kmod::effects::{Effect, Effects, Use};
@@ -24,6 +25,7 @@ pub const VERSION: &str = concat!(
     include_str!("flow.rs"),
     include_str!("image.rs"),
     include_str!("known.rs"),
+    include_str!("state.rs"),
     include_str!("value.rs"),
 );
 
@@ -32,13 +34,15 @@ pub const VERSION: &str = concat!(
 struct Summary {
     /// Of its six argument registers, and then of what it allocates.
     uses: [Use; 7],
+    /// How many words of arguments it reads from the stack.
+    stacked: u8,
     /// None if it never returns.
     result: Option<Value>,
 }
 
 impl Summary {
     fn effect(&self) -> Effect {
-        let is_new = |result: Value| result == Value::origin(FRESH);
+        let is_new = |result: Value| result.is(Value::origin(FRESH));
         Effect {
             uses: std::array::from_fn(|argument| self.uses[argument]),
             allocates: self.result.is_some_and(is_new)

@@ -30,6 +30,7 @@ fn value((direct, loaded, on_stack, distance): Fields) -> Value {
         loaded: if direct == 0 { 0 } else { loaded },
         on_stack,
         distance,
+        instead: 0,
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the kernel's code does with the arguments of each function that it exports.
 //!
 //! As text, a function is one line: its name, then for each of six registers
-//! `FLAGS:EXTENT:COUNTER`, then whether it returns new memory.
+//! `FLAGS:EXTENT:COUNTER:UNIT:START`, then whether it returns new memory.
 
 use std::fmt::Write;
 
@@ -12,8 +12,25 @@ pub struct Use {
     pub flags: u16,
     /// The end of what is written at fixed distances from it.
     pub extent: u32,
-    /// The argument that says how much more is written.
-    pub counter: Option<u8>,
+    pub counter: Option<Counter>,
+}
+
+/// What is written also reaches to `start + unit * argument`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counter {
+    pub argument: u8,
+    pub unit: u32,
+    pub start: u32,
+}
+
+impl Counter {
+    pub const fn bytes(argument: u8) -> Counter {
+        Counter {
+            argument,
+            unit: 1,
+            start: 0,
+        }
+    }
 }
 
 impl Use {
@@ -33,6 +50,8 @@ impl Use {
     pub const CALLED_THROUGH: u16 = 1 << 7;
     /// A pointer that is read from it is stored outside the stack.
     pub const KEPT_THROUGH: u16 = 1 << 8;
+    /// Written at a lower address, as a struct that it lies in is.
+    pub const BELOW: u16 = 1 << 9;
 
     /// For an argument that is not in a register.
     pub const UNKNOWN: Use = Use::of(Use::LOST);
@@ -50,7 +69,7 @@ impl Use {
     }
 
     pub fn is_written(self) -> bool {
-        self.extent > 0 || self.counter.is_some() || self.is(Use::INDEXED)
+        self.extent > 0 || self.counter.is_some() || self.is(Use::INDEXED | Use::BELOW)
     }
 }
 
@@ -74,8 +93,10 @@ impl Effects {
         for (name, effect) in functions {
             text += name;
             for one in effect.uses {
-                let counter = one.counter.map_or(0, |argument| argument + 1);
-                let _ = write!(text, " {}:{}:{counter}", one.flags, one.extent);
+                let counter = one.counter.map_or(0, |counter| counter.argument + 1);
+                let Counter { unit, start, .. } = one.counter.unwrap_or_default();
+                let (flags, extent) = (one.flags, one.extent);
+                let _ = write!(text, " {flags}:{extent}:{counter}:{unit}:{start}");
             }
             let _ = writeln!(text, " {}", u8::from(effect.allocates));
         }
@@ -112,9 +133,11 @@ fn parse(line: &str) -> Option<Effect> {
     for one in &mut effect.uses {
         one.flags = numbers.next()??.try_into().ok()?;
         one.extent = numbers.next()??;
-        one.counter = (1..=6).zip(0..).find_map({
-            let counter = numbers.next()??;
-            move |(written, argument)| (written == counter).then_some(argument)
+        let (counter, unit, start) = (numbers.next()??, numbers.next()??, numbers.next()??);
+        one.counter = (1..=6).contains(&counter).then(|| Counter {
+            argument: counter as u8 - 1,
+            unit,
+            start,
         });
     }
     effect.allocates = numbers.next()?? == 1;

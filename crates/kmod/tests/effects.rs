@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use proptest::collection::btree_map;
 use proptest::prelude::*;
-use ringfence_kmod::effects::{Effect, Effects, Use};
+use ringfence_kmod::effects::{Counter, Effect, Effects, Use};
 
 use common::{damage, seeded};
 
@@ -17,7 +17,13 @@ type Functions = BTreeMap<String, Effect>;
 
 fn functions() -> impl Strategy<Value = Functions> {
     let extent = prop_oneof![0..100u32, any::<u32>(), Just(u32::MAX)];
-    let one = (any::<u16>(), extent, prop::option::of(0..6u8));
+    let counter = (0..6u8, extent.clone(), extent.clone());
+    let counter = counter.prop_map(|(argument, unit, start)| Counter {
+        argument,
+        unit,
+        start,
+    });
+    let one = (any::<u16>(), extent, prop::option::of(counter));
     let one = one.prop_map(|(flags, extent, counter)| Use {
         flags,
         extent,
@@ -78,7 +84,7 @@ proptest! {
 
     #[test]
     fn arbitrary_text_invents_nothing(
-        text in "(\\PC{0,9}\n?|f( [0-2]:[0-2]:[0-7]){5,7} [0-2]\n){0,4}",
+        text in "(\\PC{0,9}\n?|f( [0-2]:[0-2]:[0-7]:[01]:[01]){5,7} [0-2]\n){0,4}",
     ) {
         prop_assert!(is_faithful(&Effects(text), "f"));
     }
@@ -87,7 +93,7 @@ proptest! {
 #[test]
 fn a_malformed_line_is_refused() {
     let read = |first: &str, last: &str| {
-        Effects(format!("f {first} 0:0:0 0:0:0 0:0:0 0:0:0 0:0:0{last}\n")).of("f")
+        Effects(format!("f {first}{}{last}\n", " 0:0:0:0:0".repeat(5))).of("f")
     };
     let mut effect = Effect {
         allocates: true,
@@ -96,23 +102,24 @@ fn a_malformed_line_is_refused() {
     effect.uses[0] = Use {
         flags: Use::KEPT,
         extent: 8,
-        counter: Some(5),
+        counter: Some(Counter::bytes(5)),
     };
-    assert_eq!(read("2:8:6", " 1"), Some(effect));
+    assert_eq!(read("2:8:6:1:0", " 1"), Some(effect));
     for first in [
-        "2:8:7",
-        "2:8",
-        "2:8:6:0",
-        "2 8 6",
-        "2::6",
-        "65536:8:6",
-        "2:4294967296:6",
-        "2:-8:6",
+        "2:8:7:1:0",
+        "2:8:0:1:0",
+        "2:8:6:1",
+        "2:8:6:1:0:0",
+        "2 8 6 1 0",
+        "2::6:1:0",
+        "65536:8:6:1:0",
+        "2:4294967296:6:1:0",
+        "2:-8:6:1:0",
     ] {
         assert_eq!(read(first, " 1"), None, "{first}");
     }
-    for last in ["", " ", " 2", ":1", " 1 0", " 0:0:0 1"] {
-        assert_eq!(read("2:8:6", last), None, "{last}");
+    for last in ["", " ", " 2", ":1", " 1 0", " 0:0:0:0:0 1"] {
+        assert_eq!(read("2:8:6:1:0", last), None, "{last}");
     }
 }
 

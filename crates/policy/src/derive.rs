@@ -8,32 +8,9 @@ use ringfence_kmod::effects::{Effect, Effects, Use};
 
 use crate::compile::is_plain;
 use crate::contracts::{Contracts, Space};
+use crate::names::{COOKIES, COUNTS, NUMBERS, counts, is_ending, is_plural};
 use crate::syntax::Item;
 use crate::{Error, Policy, Subject, compile};
-
-/// A function with one of these words in its name may end the life of what it is given.
-const ENDINGS: [&str; 9] = [
-    "free",
-    "kfree",
-    "put",
-    "destroy",
-    "release",
-    "unregister",
-    "consume",
-    "kill",
-    "drop",
-];
-
-/// The last word of a parameter's name, if it counts the elements of the one before it.
-const COUNTS: [&str; 16] = [
-    "len", "length", "size", "sz", "count", "cnt", "n", "nr", "num", "bytes", "nbytes", "buflen",
-    "bufsize", "maxlen", "nval", "items",
-];
-/// The same, for a `void *` that the kernel only stores and hands back.
-const COOKIES: [&str; 14] = [
-    "data", "priv", "private", "arg", "context", "ctx", "cookie", "id", "entry", "item", "ptr",
-    "owner", "key", "fsdata",
-];
 
 /// A derived contract, or why there can be none.
 type Derived = Result<String, String>;
@@ -155,16 +132,6 @@ pub fn derive(contracts: &Contracts, btf: &Btf, effects: &Effects, name: &str) -
     Ok(deriver.text())
 }
 
-/// Whether a parameter of this name counts the elements of the one before it.
-pub(crate) fn is_count(name: &str) -> bool {
-    (name.rsplit('_').next()).is_some_and(|last| COUNTS.contains(&last) || last.ends_with("len"))
-}
-
-/// As in `dput` and `mntput`.
-fn is_put(word: &str) -> bool {
-    word.ends_with("put") && !["input", "output"].contains(&word)
-}
-
 fn is_text(btf: &Btf, ty: TypeId) -> bool {
     matches!(btf.get(ty), Type::Pointer(target) if btf.is_const(target) && btf.size(target) == 1)
 }
@@ -203,10 +170,6 @@ impl<'a> Deriver<'a> {
     fn custom(&self, prefix: &str, record: &str) -> Option<String> {
         let name = format!("{prefix}_{record}");
         self.contracts.find(Space::Definition, &name).map(|_| name)
-    }
-
-    fn is_ending(&self) -> bool {
-        (self.name.split('_')).any(|word| ENDINGS.contains(&word) || is_put(word))
     }
 
     fn is_named(&self, index: usize, words: &[&str]) -> bool {
@@ -248,18 +211,36 @@ impl<'a> Deriver<'a> {
                 }
             }
             _ if how.is(Use::CALLED) => return Err("is called, but has no prototype"),
-            (_, Some(record)) => self.object(&p, record, target, how)?,
+            (_, Some(record)) => self.object(index, record, target)?,
             (Type::Pointer(element), _) if self.record(element).is_some() => {
                 self.pointers(index, target, element)?;
             }
-            _ if how.is(Use::FREED) && !self.is_ending() => return Err("may be freed"),
+            _ if how.is(Use::FREED) && !is_ending(self.name) => return Err("may be freed"),
             _ if how.is(Use::FREED) => self.before.push(format!("free_allocation({p});")),
             _ => self.memory(index, target)?,
         }
         Ok(())
     }
 
-    fn object(&mut self, p: &str, record: &str, ty: TypeId, how: Use) -> Result<(), &'static str> {
+    /// The parameter that counts the structs, if the names say that there are several.
+    fn array_length(&self, index: usize, record: &str) -> Option<usize> {
+        let is_integer = |&other: &usize| {
+            let ty = self.params.get(other).map(|&ty| self.btf.get(ty));
+            matches!(ty, Some(Type::Int { size: 2.., .. }))
+        };
+        let (name, next) = (self.names.get(index)?, self.names.get(index + 1));
+        let named = self.names.iter().position(|other| counts(other, name));
+        let next = next.copied().unwrap_or_default();
+        let is_bare = NUMBERS.contains(&next);
+        let is_number = next.split('_').any(|word| NUMBERS.contains(&word));
+        let follows = (is_number && is_plural(name) && record != "list_head")
+            || (is_number && self.name.ends_with("_many"))
+            || (is_bare && is_plural(self.name));
+        named.or(follows.then_some(index + 1)).filter(is_integer)
+    }
+
+    fn object(&mut self, index: usize, record: &str, ty: TypeId) -> Result<(), &'static str> {
+        let (how, p) = (self.usage(index), format!("p{}", index + 1));
         let followed = Use::KEPT | Use::CALLED_THROUGH | Use::KEPT_THROUGH | Use::WRITTEN_THROUGH;
         let is_read = !how.is_written() && !how.is(followed | Use::FREED);
         let is_data = is_plain(self.btf, ty) && !how.is_written();
@@ -278,7 +259,7 @@ impl<'a> Deriver<'a> {
         let declared = self.contracts.find(Space::Object, record);
         let lends =
             matches!(declared, Some((_, Item::Object(object))) if object.is_given_with_rights());
-        if may_end && self.is_ending() && lends && how.is(Use::FREED) {
+        if may_end && is_ending(self.name) && lends && how.is(Use::FREED) {
             return Err("may be freed while the module can write it");
         }
         let only_shown = match self.btf.is_const(ty) && !how.is_written() {
@@ -286,6 +267,10 @@ impl<'a> Deriver<'a> {
             false => "pass",
         };
         self.before.push(format!("{only_shown}({p});"));
+        if let Some(count) = self.array_length(index, record).map(|count| count + 1) {
+            let each = format!("for index in p{count} {{ {only_shown}(&{p}[index]); }}");
+            (self.before).push(format!("if is_own_array({p}, p{count}) {{ {each} }}"));
+        }
         let may_be_own = declared.is_none() || self.contracts.may_be_own(record);
         if may_be_own && how.is(Use::KEPT | Use::LOST) {
             self.tie();
@@ -293,7 +278,7 @@ impl<'a> Deriver<'a> {
         if may_be_own && how.is(Use::FREED) {
             self.before.push(format!("may_free({p});"));
         }
-        if how.is(Use::FREED) && self.is_ending() && declared.is_none() {
+        if how.is(Use::FREED) && is_ending(self.name) && declared.is_none() {
             self.after.push(format!("let_go({p});"));
         }
         Ok(())
@@ -330,7 +315,7 @@ impl<'a> Deriver<'a> {
     /// The parameter that says how many elements there are.
     fn counter(&self, index: usize, is_bytes: bool) -> Option<usize> {
         let how = self.usage(index);
-        let by_code = how.counter.map(|register| Some(usize::from(register)));
+        let by_code = how.counter.map(|counter| Some(counter.argument.into()));
         let by_code = by_code.and_then(|found| self.registers.iter().position(|&at| at == found));
         let is_count = |&other: &usize| {
             let ty = self.params.get(other).map(|&ty| self.btf.get(ty));
@@ -371,14 +356,29 @@ impl<'a> Deriver<'a> {
         let unit = btf.size(target).max(1);
         let least = unit.max(how.extent.into());
         let check = if how.is_written() { "fill" } else { "may_fill" };
-        self.before.push(match self.counter(index, unit == 1) {
-            Some(count) if how.counter.is_some() => format!("{check}({p}, p{}, 1);", count + 1),
-            Some(count) => format!("{check}({p}, p{}, {unit});", count + 1),
-            None if how.is(Use::INDEXED) || how.counter.is_some() => {
+        if how.is(Use::BELOW) {
+            return Err("is written below its address");
+        }
+        let Some(count) = self.counter(index, unit == 1).map(|count| count + 1) else {
+            if how.is(Use::INDEXED) || how.counter.is_some() {
                 return Err("is written, and nothing says how far");
             }
-            None => format!("{check}({p}, 1, {least});"),
-        });
+            self.before.push(format!("{check}({p}, 1, {least});"));
+            return Ok(());
+        };
+        let (unit, start) = (how.counter).map_or((unit, 0), |by| (by.unit.into(), by.start));
+        if start > 0 {
+            (self.before).push(format!(
+                "if is_kernel({p}) {{ {check}({p} + {start}, p{count}, {unit}); }}"
+            ));
+        } else {
+            self.before.push(format!("{check}({p}, p{count}, {unit});"));
+        }
+        // The first element is written in a loop's first round, which a count of zero skips.
+        let fixed = how.extent.max(start);
+        if u64::from(fixed) > unit || start > 0 {
+            self.before.push(format!("{check}({p}, 1, {fixed});"));
+        }
         Ok(())
     }
 

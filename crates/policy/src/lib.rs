@@ -7,6 +7,7 @@ mod compile;
 mod contracts;
 mod derive;
 pub mod ir;
+mod names;
 mod profile;
 mod syntax;
 

@@ -7,8 +7,8 @@ use super::Compiler;
 use super::expression::{Shape, Value};
 use super::statement::Body;
 use crate::contracts::Space;
-use crate::derive::is_count;
 use crate::ir::{Arithmetic, Op, Operand, Relation, Survey, Width};
+use crate::names::is_count;
 use crate::syntax::{Block, Crossing, Item, Occasion};
 use crate::{Error, Position};
 
