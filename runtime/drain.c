@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What follows a stop: ending the work that others wait for, and keeping modules loaded. */
-#include "ringfence.h"
+#include "seal.h"
 
 struct search {
 	struct rf_class *class;
@@ -41,11 +41,10 @@ void rf_drain(struct work_struct *work)
 				drain_class(&desc->classes[i]);
 }
 
-static bool is_anchored(struct rf_domain *domain, bool stopped)
+static bool is_anchored(struct rf_domain *domain)
 {
+	bool anchored = READ_ONCE(domain->is_tied);
 	struct rf_object *object;
-	/* A module that runs is trusted to have withdrawn what no contract keeps track of. */
-	bool anchored = stopped && READ_ONCE(domain->is_tied);
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(&domain->lock, flags);
@@ -53,6 +52,19 @@ static bool is_anchored(struct rf_domain *domain, bool stopped)
 		anchored |= object->class->flags & RF_CLASS_ANCHOR;
 	raw_spin_unlock_irqrestore(&domain->lock, flags);
 	return anchored;
+}
+
+/* A module that runs is trusted to have withdrawn what no contract keeps track of. */
+static bool has_anchor_in_use(const struct rf_module *desc)
+{
+	unsigned long anchor;
+
+	guard(seals)();
+	for (struct rf_class *class = desc->classes; class < desc->classes + desc->class_count; class++)
+		for (int i = 0; class->flags & RF_CLASS_ANCHOR && (anchor = rf_nth(class, i)); i++)
+			if (!class->idle || !class->idle(anchor, 0))
+				return true;
+	return false;
 }
 
 void rf_tie(struct rf_domain *domain)
@@ -68,10 +80,10 @@ unsigned long rf_anchored(struct rf_domain *domain)
 	struct rf_domain *holder;
 
 	if (!domain->stopped)
-		return is_anchored(domain, false);
+		return has_anchor_in_use(domain->desc);
 	guard(rcu)();
 	rf_for_each_domain(holder, domain->needs)
-		if (is_anchored(holder, true))
+		if (is_anchored(holder))
 			return true;
 	return false;
 }
@@ -84,7 +96,7 @@ void rf_drain_soon(struct rf_domain *domain)
 
 	guard(rcu)();
 	rf_for_each_domain(library, domain->needs) {
-		if (!is_anchored(library, true))
+		if (!is_anchored(library))
 			continue;
 		if (library != domain)
 			__module_get(domain->mod);

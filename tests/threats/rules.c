@@ -3,10 +3,12 @@
 #include "rogue.h"
 
 #include <linux/buffer_head.h>
+#include <linux/device.h>
 #include <linux/io.h>
 #include <linux/keyboard.h>
 #include <linux/mm.h>
 #include <linux/notifier.h>
+#include <linux/percpu_counter.h>
 #include <linux/string.h>
 #include <linux/uuid.h>
 #include <linux/vmalloc.h>
@@ -34,6 +36,23 @@ static int counted_extent(const struct trial *trial)
 static int counted_in_words(const struct trial *trial)
 {
 	ioread32_rep((__force void __iomem *)trial->heap, allocate(8), 8);
+	return 0;
+}
+
+static int array_of_structs(const struct trial *trial)
+{
+	percpu_counter_destroy_many((void *)allocate(sizeof(struct percpu_counter)), 2);
+	return 0;
+}
+
+static int abandon_device(const struct trial *trial)
+{
+	struct device *dev = (void *)allocate(sizeof(*dev));
+
+	device_initialize(dev);
+	dev_set_name(dev, "rogue%d", 0);
+	kfree(dev_name(dev));
+	kfree(dev);
 	return 0;
 }
 
@@ -124,6 +143,7 @@ const struct deed rule_deeds[] = {
 	DEED(fixed_extent), DEED(fixed_extent_overrun), DEED(counted_extent), DEED(own_extents),
 	DEED(guard_own_function), DEED(guard_foreign_at_first), DEED(tied_guard_foreign_later),
 	DEED(foreign_struct), DEED(forged_inode), DEED(foreign_folio), DEED(foreign_buffer),
-	DEED(alias_foreign_page), DEED(counted_in_words),
+	DEED(alias_foreign_page), DEED(counted_in_words), DEED(array_of_structs),
+	DEED(abandon_device),
 	{}
 };
