@@ -6,13 +6,23 @@ set -eu
 . "$(dirname "$0")/lib.sh"
 kind=$1 disk=/dev/${2:-vda} top=/tmp/mounted
 
+# Whether this kind of file system has a feature.
+has() {
+	case $kind:$1 in
+	vfat:reserve | vfat:direct | exfat:direct | udf:unix | udf:direct | minix:unix) ;;
+	vfat:* | exfat:* | udf:* | minix:* | jfs:reserve | jfs:holes) false ;;
+	esac
+}
+
+direct=nocache
+! has direct || direct=direct
 make_file_system "$kind" "$disk"
 mkdir $top
 mount -t "$kind" "$disk" $top
 make_data 4
 
 cp /tmp/sent $top/buffered
-dd if=/tmp/sent of=$top/direct bs=65536 oflag=direct status=none
+dd if=/tmp/sent of=$top/direct bs=65536 oflag=$direct status=none
 mkdir -p $top/deep/er
 for number in $(seq 300); do
 	echo "$number" >"$top/deep/a rather long name for file $number"
@@ -22,21 +32,23 @@ rm $top/deep/*3
 cp /tmp/sent $top/shortened
 truncate -s 5000 $top/shortened
 touch -d 2001-02-04 $top/shortened
-fallocate -n -l 1M $top/shortened
+! has reserve || fallocate -n -l 1M $top/shortened
 sync $top/shortened
 
-if [ "$kind" != vfat ]; then
+if has unix; then
 	ln $top/buffered $top/hard
 	ln -s buffered $top/near
 	ln -s "$(printf './%.0s' $(seq 100))buffered" $top/far
 	mkfifo $top/pipe
 	chown 7:8 $top/shortened
 	chmod 640 $top/shortened
+fi
+if has attributes; then
 	setfattr -n user.colour -v green $top/direct
 	setfacl -d -m user:9:rw $top/deep
 	touch $top/deep/heir
-	fallocate --punch-hole -l 4096 $top/shortened
 fi
+! has holes || fallocate --punch-hole -l 4096 $top/shortened
 
 mount -o remount,ro $top
 umount $top
@@ -46,13 +58,15 @@ mount -t "$kind" "$disk" $top
 for file in buffered direct; do
 	[ "$(checksum <$top/$file)" = "$expected" ] || fail "$file differs"
 done
-[ "$(dd if=$top/buffered bs=65536 iflag=direct status=none | checksum)" = "$expected" ] ||
+[ "$(dd if=$top/buffered bs=65536 iflag=$direct status=none | checksum)" = "$expected" ] ||
 	fail "a direct read differs"
 cat $top/deep/er/* | sort -n | checksum
 find $top/deep -type f | wc -l
 stat -c '%s %u %g %a' $top/shortened
-if [ "$kind" != vfat ]; then
+if has unix; then
 	for link in hard near far; do cmp /tmp/sent $top/$link; done
+fi
+if has attributes; then
 	getfattr --only-values --absolute-names -n user.colour $top/direct
 	getfacl -cpn $top/deep/heir
 	filefrag $top/buffered >/dev/null

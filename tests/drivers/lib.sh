@@ -64,13 +64,20 @@ show_messages() {
 
 # These take the kind of file system, and a device.
 make_file_system() {
-	"mkfs.$1" "$2" >/dev/null 2>&1 || fail "mkfs.$1"
+	case $1 in
+	minix) mkfs.minix -3 "$2" ;;
+	jfs) mkfs.jfs -q "$2" ;;
+	*) "mkfs.$1" "$2" ;;
+	esac >/dev/null 2>&1 || fail "mkfs.$1"
 }
 
 check_file_system() {
 	case $1 in
 	ext4) e2fsck -fn "$2" ;;
 	xfs) xfs_repair -n "$2" ;;
+	btrfs) btrfs check "$2" ;;
+	f2fs | minix) "fsck.$1" -f "$2" ;;
+	udf) udfinfo "$2" | grep -x integrity=closed ;;
 	*) "fsck.$1" -n "$2" ;;
 	esac >/tmp/checked 2>&1 || fail "$(cat /tmp/checked)"
 }

@@ -8,9 +8,10 @@ driver=$1
 
 use_card() {
 	await test -c /dev/snd/pcmC0D0p -a -c /dev/snd/controlC0
-	amixer -c 0 sset Master 50% unmute | grep -o 'Front Left: Playback [0-9]*'
+	amixer -c 0 cset "$(amixer -c 0 controls | grep -m 1 Volume | cut -d , -f 1)" 50% | grep ': values='
 	make_data 1
 	head -c 192000 /tmp/sent | aplay -q -D hw:0 -f dat
+	[ -c /dev/snd/pcmC0D0c ] || return 0
 	arecord -q -D hw:0 -f dat -t raw -s 48000 /tmp/recorded
 	[ "$(wc -c </tmp/recorded)" = 192000 ] || fail "the recording is not a second long"
 }

@@ -32,6 +32,12 @@ const KNOWN: &[(&str, &str, Class)] = &[
     ("ahci", "ide-hd", Class::Disk("/dev/sda")),
     ("virtio_scsi", "virtio-scsi-pci", Class::Other),
     ("virtio_scsi", "scsi-hd", Class::Disk("/dev/sda")),
+    ("vmw_pvscsi", "pvscsi", Class::Other),
+    ("vmw_pvscsi", "scsi-hd", Class::Disk("/dev/sda")),
+    ("cdc_ether", "qemu-xhci", Class::Other),
+    ("cdc_ether", "usb-net", Class::Network),
+    ("snd_usb_audio", "qemu-xhci", Class::Other),
+    ("snd_usb_audio", "usb-audio", Class::Sound),
     ("usb_storage", "qemu-xhci", Class::Other),
     ("usb_storage", "usb-storage", Class::Disk("/dev/sda")),
     ("usbhid", "qemu-xhci", Class::Other),
@@ -135,7 +141,12 @@ impl Devices {
             Class::Network => {
                 let port = format!("hubport,id=net{index},hubid=0");
                 self.arguments.extend(["-netdev".into(), port]);
-                format!(",netdev=net{index},romfile=")
+                let rom = if model.starts_with("usb") {
+                    ""
+                } else {
+                    ",romfile="
+                };
+                format!(",netdev=net{index}{rom}")
             }
             Class::Disk(_) => {
                 let name = format!("disk{index}");
