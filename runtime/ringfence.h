@@ -291,6 +291,10 @@ unsigned long rf_format_2(const char *fmt, ...);
 unsigned long rf_format_3(const char *fmt, ...);
 unsigned long rf_format_4(const char *fmt, ...);
 unsigned long rf_format_5(const char *fmt, ...);
+unsigned long rf_format_6(const char *fmt, ...);
+unsigned long rf_format_7(const char *fmt, ...);
+unsigned long rf_format_8(const char *fmt, ...);
+unsigned long rf_format_9(const char *fmt, ...);
 
 /* fault.c */
 extern atomic_long_t rf_failed_allocations;

@@ -7,7 +7,7 @@ use super::expression::{Shape, Value};
 use super::fallible::Signature;
 use super::reads::Viewer;
 use super::statement::Body;
-use crate::ir::{Op, Operand, Procedure, Width};
+use crate::ir::{Arithmetic, Op, Operand, Procedure, Width};
 use crate::syntax::{Block, Crossing};
 use crate::{Error, Position};
 
@@ -381,6 +381,14 @@ impl<'a> Body<'_, 'a> {
                 return Ok(true);
             }
             Kind::Peer if !constant && is_run(self.compiler.btf, target) => "borrow_rest",
+            // A library keeps its users' data at the end of structs that they may not change.
+            Kind::Peer if constant && has_tail(self.compiler, target) => {
+                let tail = self.variable();
+                let size = Operand::Number(size as i64);
+                self.emit(Op::Compute(tail, Arithmetic::Add, value.operand, size));
+                let tail = Value::new(Operand::Variable(tail), Shape::Unsigned);
+                return self.apply("keep_any", None, vec![tail]).map(|_| true);
+            }
             Kind::Peer if constant || size == 0 || (object.is_some() && !has_flag("own")) => {
                 return Ok(true);
             }
@@ -398,4 +406,12 @@ impl<'a> Body<'_, 'a> {
 fn is_linked(compiler: &Compiler, ty: TypeId) -> bool {
     matches!(compiler.btf.get(ty), Type::Record { size: 1.., .. })
         && !super::is_plain(compiler.btf, ty)
+}
+
+/// Whether it is a struct with pointers in it, that ends in bytes of no stated number.
+fn has_tail(compiler: &Compiler, ty: TypeId) -> bool {
+    let btf = compiler.btf;
+    let is_open =
+        |ty| matches!(btf.get(ty), Type::Array { element, length: 0 } if btf.size(element) == 1);
+    is_linked(compiler, ty) && btf.members(ty).last().is_some_and(|last| is_open(last.ty))
 }
