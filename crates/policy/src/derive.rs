@@ -271,6 +271,12 @@ impl<'a> Deriver<'a> {
             let each = format!("for index in p{count} {{ {only_shown}(&{p}[index]); }}");
             (self.before).push(format!("if is_own_array({p}, p{count}) {{ {each} }}"));
         }
+        let is_received = match declared {
+            Some((_, Item::Object(object))) => {
+                object.flags == ["reached"] && object.lent.is_empty()
+            }
+            _ => true,
+        };
         let may_be_own = declared.is_none() || self.contracts.may_be_own(record);
         if may_be_own && how.is(Use::KEPT | Use::LOST) {
             self.tie();
@@ -278,7 +284,7 @@ impl<'a> Deriver<'a> {
         if may_be_own && how.is(Use::FREED) {
             self.before.push(format!("may_free({p});"));
         }
-        if how.is(Use::FREED) && is_ending(self.name) && declared.is_none() {
+        if how.is(Use::FREED) && is_ending(self.name) && is_received {
             self.after.push(format!("let_go({p});"));
         }
         Ok(())
