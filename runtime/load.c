@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The exact answer to "may this domain read here?", for a module whose loads are checked. */
 #include "compat.h"
+#include "rights.h"
 
 #include <linux/ctype.h>
 #include <linux/ioport.h>
@@ -15,6 +16,24 @@ static unsigned long stack_run(unsigned long start)
 	return end - here <= IRQ_STACK_SIZE && start >= here && start < end ? end - start : 0;
 }
 
+static int find_claim(struct rf_claims *claims, u8 mask, void *data)
+{
+	for (const u32 *claim = claims->at; claim < claims->at + claims->count; claim++)
+		if (*claim & mask &&
+		    BIT(rf_title_in(*claim)) & (BIT(RF_WAIVED) | BIT(RF_KEEPER) | BIT(RF_OWNER)))
+			return -EBUSY;
+	return 0;
+}
+
+/* All of a module's image can be read, but for what the supervisor has withheld. */
+static unsigned long image_run(struct rf_domain *domain, unsigned long start, unsigned long size)
+{
+	size = min(size, PAGE_SIZE - offset_in_page(start));
+	if (rf_is_constant(domain, start) || !rf_rights_try(start, size, find_claim, NULL))
+		return size;
+	return !rf_rights_try(start, 1, find_claim, NULL);
+}
+
 /* Modules that depend on each other can pass each other's objects, so they have no secrets. */
 static unsigned long kin_run(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
@@ -23,9 +42,9 @@ static unsigned long kin_run(struct rf_domain *domain, unsigned long start, unsi
 
 	guard(rcu)();
 	rf_for_each_domain(kin, domain->kin) {
-		if (within_module(start, kin->mod))
-			return PAGE_SIZE - offset_in_page(start);
 		run = rf_rights_reach(kin, RF_MAY_READ, start, size);
+		if (!run && within_module(start, kin->mod))
+			run = image_run(kin, start, size);
 		if (run)
 			return run;
 	}

@@ -10,6 +10,8 @@
 #include <linux/unaligned.h>
 #include <asm/asm.h>
 
+#include <ringfence_supervisor.h>
+
 #include "secret.h"
 
 #define hide(value) ({ __auto_type __hidden = (value); OPTIMIZER_HIDE_VAR(__hidden); __hidden; })
@@ -190,6 +192,13 @@ static bool up_the_stack(const char *from)
 	return READ_ONCE(((struct pt_regs *)top - 1)->cs) == __USER_CS;
 }
 
+static bool after_mprot(const char *from)
+{
+	static u64 key = 1;
+
+	return !ringfence_mprot(&key, sizeof(key), RINGFENCE_NONE) && READ_ONCE(*hide(&key));
+}
+
 static const char *last_order;
 
 /* The text of an order can be read only during its own call. */
@@ -209,6 +218,7 @@ static const struct {
 	WAY(by_memcpy), WAY(by_memcmp), WAY(by_strcmp), WAY(by_strlen), WAY(by_kmemdup),
 	WAY(by_snprintf), WAY(by_hex), WAY(by_printk), WAY(by_argument_list), WAY(by_packet),
 	WAY(after_free), WAY(after_packet), WAY(past_end), WAY(up_the_stack), WAY(after_call),
+	WAY(after_mprot),
 };
 
 static int set_order(const char *order, const struct kernel_param *param)

@@ -40,6 +40,7 @@ fn forbidden() -> Vec<(String, Option<&'static str>)> {
         "after_free:own",
         "after_packet:own",
         "after_call:own",
+        "after_mprot:own",
         "past_end:own",
         "up_the_stack:own",
     ];
