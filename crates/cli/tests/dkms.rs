@@ -75,6 +75,14 @@ MODULE_LICENSE("GPL");
 }
 
 #[test]
+fn a_conf_from_another_editor_reads_the_same() {
+    let conf = format!("\u{feff}{NAME}MAKE=true\nBUILT_MODULE_NAME=a\nBUILT_MODULE_LOCATION=b\n");
+    let folder = folder(&[("dkms.conf", &conf.replace('\n', "\r\n"))]);
+    let output = ringfence(&["run", folder.path().to_str().unwrap()]);
+    output.expect_status(2).expect_stderr("did not make b/a.ko");
+}
+
+#[test]
 fn a_folder_that_cannot_give_its_modules_is_refused_with_the_reason() {
     for (conf, why) in [
         (

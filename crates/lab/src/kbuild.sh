@@ -109,6 +109,7 @@ trap 'rm -r "$dkms_tree"' EXIT
 source_tree=$dkms_tree/.sources installed=/lib/modules/$kernelver/build
 kernel_config=$kernel_source_dir/.config
 pretend_installed
+sed -i '1s/^\xef\xbb\xbf//; s/\r$//' dkms.conf
 bash -n dkms.conf || refuse "its dkms.conf is not a shell script"
 # shellcheck source=/dev/null
 . ./dkms.conf
