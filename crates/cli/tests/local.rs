@@ -100,6 +100,12 @@ fn mistakes_are_refused_with_their_place() {
             b"call get_task_mm (task) { write(&task->nope); }",
             "task_struct has no field nope",
         ),
+        (b"entry file_operations.reed;", "mine.contract:1: "),
+        (b"table file_operatoins;", "mine.contract:1: "),
+        (
+            b"accept file_operations.fsync = noop_fsink;",
+            "no function noop_fsink",
+        ),
         (b"call base64_encode (", "mine.contract:1: expected"),
         (b"\xff\xfec\0", "valid UTF-8"),
         (&[b' '; (1 << 20) + 1], "limited to 1 MiB"),

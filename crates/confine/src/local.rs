@@ -110,13 +110,16 @@ impl LocalContracts {
         self.files.iter().map(|(path, text)| (&**path, &**text))
     }
 
-    /// Compiles every call in them, whether or not a module needs it.
+    /// Compiles every call and role in them, whether or not a module needs it.
     pub fn validate(&self, target: &Target) -> Result<(), Error> {
         if self.files.is_empty() {
             return Ok(());
         }
         let (contracts, exports) = (self.with_built_in()?, target.exports());
-        let mut subject = Subject::default();
+        let mut subject = Subject {
+            files: self.files().map(|(path, _)| path).collect(),
+            ..Subject::default()
+        };
         for (at, name) in contracts.placed_imports() {
             if self.files.iter().all(|(path, _)| path != at.file) {
                 continue;

@@ -43,6 +43,8 @@ pub struct Subject<'a> {
     pub sections: Vec<&'a str>,
     /// Whether its loads are checked.
     pub reads: bool,
+    /// Files whose roles are compiled, whatever it calls.
+    pub files: Vec<&'a str>,
 }
 
 /// A function of the module that other code can reach.
@@ -103,7 +105,7 @@ pub fn compile<'a>(
     compiler.policy.reads = subject.reads;
     let mut errors = Vec::new();
     // The module has the roles of each subsystem that it calls.
-    let mut files = FxHashSet::default();
+    let mut files = FxHashSet::from_iter(subject.files.iter().copied());
     // First, so that no contract takes a denied import for one that the module has.
     for name in [
         &subject.calls,
@@ -264,6 +266,13 @@ impl<'a> Compiler<'a> {
                 .names
                 .iter()
                 .try_for_each(|name| self.role(at, name).map(drop)),
+            Item::Accept(role, names) if subject.files.contains(&at.file) => {
+                self.prototype(at, role)?;
+                match names.iter().find(|name| self.btf.function(name).is_none()) {
+                    Some(name) => Err(at.error(format!("this kernel has no function {name}"))),
+                    None => Ok(()),
+                }
+            }
             Item::Reads(Occasion::Load, crossing) if subject.reads => {
                 self.reads_at_load(at, crossing)
             }
