@@ -110,3 +110,14 @@ fn a_proprietary_module_loads_and_its_stack_unwinds() {
         assert!(trace.contains(name), "{name} is not in {trace}");
     }
 }
+
+#[test]
+fn the_large_drivers_of_server_cards_are_confined() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_str().unwrap();
+    for name in ["mlx5_core", "ice", "i40e", "bnxt_en"] {
+        std::fs::write(path, common::packaged(name)).unwrap();
+        ringfence(&["confine", path, "-o", path]).expect_status(0);
+        ringfence(&["verify", path]).expect_status(0);
+    }
+}
