@@ -163,6 +163,7 @@ void rf_finish_wait(struct wait_queue_head *queue, const struct wait_queue_entry
 __printf(2, 0) int rf_vsprintf(char *buffer, const char *fmt, va_list args);
 __printf(3, 4) int rf_snprintf(char *buffer, size_t size, const char *fmt, ...);
 __printf(3, 4) int rf_scnprintf(char *buffer, size_t size, const char *fmt, ...);
+__printf(2, 3) char *rf_kasprintf(gfp_t flags, const char *fmt, ...);
 __printf(2, 3) int rf_sprintf(char *buffer, const char *fmt, ...);
 __scanf(2, 3) int rf_sscanf(const char *text, const char *fmt, ...);
 

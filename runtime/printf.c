@@ -6,6 +6,7 @@
 #include "compat.h"
 
 #define MAX_NESTING 3
+#define MAX_PATTERN 128
 
 static bool is_constant(struct rf_domain *domain, const char *fmt)
 {
@@ -38,14 +39,14 @@ static unsigned long next_argument(struct rf_domain *domain, va_list args)
 	return va_arg(args, unsigned long);
 }
 
-/* True if one of them is a nested format. */
-static bool check(const char *fmt, va_list args, int depth)
+/* True if one of them is a nested format. The module cannot change a copy. */
+static bool check(const char *fmt, va_list args, int depth, bool is_copy)
 {
 	struct rf_domain *domain = rf_frame_domain(rf_frame());
 	const char *at = fmt ? strchr(fmt, '%') : NULL;
 	bool nests = false;
 
-	if (at && (!is_constant(domain, fmt) || depth > MAX_NESTING)) {
+	if (at && (!(is_copy || is_constant(domain, fmt)) || depth > MAX_NESTING)) {
 		rf_refuse(domain, "a format that could change while it is used", (unsigned long)fmt);
 		return false;
 	}
@@ -75,7 +76,7 @@ static bool check(const char *fmt, va_list args, int depth)
 				rf_read(domain, (unsigned long)argument->va, sizeof(inner));
 			}
 			va_copy(inner, *argument->va);
-			check(argument->fmt, inner, depth + 1);
+			check(argument->fmt, inner, depth + 1, false);
 			va_end(inner);
 			nests = true;
 		}
@@ -89,11 +90,29 @@ unsigned long rf_format_list(const char *fmt, va_list args)
 	bool nests;
 
 	va_copy(copy, args);
-	nests = check(fmt, copy, 0);
+	nests = check(fmt, copy, 0, false);
 	va_end(copy);
 	return nests;
 }
 EXPORT_SYMBOL(rf_format_list);
+
+/* Modules number things with a pattern that user space gives. A longer one must be constant. */
+char *rf_kasprintf(gfp_t flags, const char *fmt, ...)
+{
+	char pattern[MAX_PATTERN], *text;
+	va_list args;
+
+	if (strscpy(pattern, fmt, sizeof(pattern)) >= 0)
+		fmt = pattern;
+	va_start(args, fmt);
+	check(fmt, args, 0, fmt == pattern);
+	va_end(args);
+	va_start(args, fmt);
+	text = kvasprintf(flags, fmt, args);
+	va_end(args);
+	return text;
+}
+EXPORT_SYMBOL(rf_kasprintf);
 
 /* A gate passes the import's own arguments, of which the format is this one. */
 #define FORMAT_AT(position)                                       \
@@ -104,7 +123,7 @@ EXPORT_SYMBOL(rf_format_list);
 		va_start(args, fmt);                              \
 		for (int skip = (position); skip; skip--)         \
 			fmt = va_arg(args, const char *);         \
-		nests = check(fmt, args, 0);                      \
+		nests = check(fmt, args, 0, false);               \
 		va_end(args);                                     \
 		return nests;                                     \
 	}                                                         \

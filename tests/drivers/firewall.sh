@@ -23,12 +23,15 @@ filter() {
 				type filter hook input priority 0;
 				ip daddr @single jump refuse
 				ip daddr @ranges jump refuse
+				ip daddr vmap { 127.0.0.4 : drop, 127.0.0.5 : accept }
+				tcp dport { 22, 80, 443 } drop
 				meta mark 7 ip ttl 9 icmp type echo-request counter accept
 			}
 		}
 	END
 	answers 127.0.0.9 || fail "an allowed address does not answer"
 	! answers 127.0.0.2 || fail "a blocked address answers"
+	! answers 127.0.0.4 || fail "an address in a map answers"
 	! answers 127.0.1.77 || fail "an address in a blocked range answers"
 	nft delete element inet sieve single '{ 127.0.0.2 }'
 	answers 127.0.0.2 || fail "an address is still blocked"

@@ -15,6 +15,7 @@ const REGISTERS: u32 = 6;
 /// Stack words passed on for a variadic call, and for a call with no known prototype.
 const VARIADIC_WORDS: u32 = 24;
 const OPAQUE_WORDS: u32 = 6;
+const CHECKS_ITS_FORMAT: &str = "rf_kasprintf";
 const EIO: i64 = 5;
 /// A loan is under 4 GiB.
 const LENGTH: Width = Width {
@@ -200,7 +201,9 @@ impl<'a> Compiler<'a> {
         let mut doubts = Vec::new();
         if kind == Kind::Call && crossing.unavailable.is_none() {
             doubts = body.check_reads(name, crossing, &params, &values, untyped)?;
-            body.check_format(name, &params, variadic);
+            if crossing.instead != Some(CHECKS_ITS_FORMAT) {
+                body.check_format(name, &params, variadic);
+            }
         }
         let words = match (result, kind) {
             _ if variadic => REGISTERS + VARIADIC_WORDS,
