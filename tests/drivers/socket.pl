@@ -3,7 +3,8 @@ use strict;
 use warnings;
 use Socket;
 
-my ($AF_ALG, $AF_VSOCK, $AF_QIPCRTR, $MSG_MORE, $SYS_ACCEPT) = (38, 40, 42, 0x8000, 43);
+my ($AF_ALG, $AF_VSOCK, $AF_QIPCRTR, $MSG_MORE) = (38, 40, 42, 0x8000);
+my ($SOL_ALG, $ALG_SET_KEY, $ALG_SET_OP, $SYS_ACCEPT, $SYS_SENDMSG) = (279, 1, 3, 43, 46);
 my $data = pack 'N*', map { $_ * 2654435761 % 2**32 } 1 .. 1 << 18;
 $| = 1;
 $SIG{PIPE} = 'IGNORE';
@@ -105,7 +106,7 @@ sub alg_start {
 	my ($type, $name, $key) = @_;
 	my $transform = open_socket($AF_ALG, SOCK_SEQPACKET);
 	bind($transform, pack 'S a14 L L a64', $AF_ALG, $type, 0, 0, $name) or die "$name: $!";
-	!defined $key or setsockopt($transform, 279, 1, $key) or die "setsockopt: $!";
+	!defined $key or setsockopt($transform, $SOL_ALG, $ALG_SET_KEY, $key) or die "setsockopt: $!";
 	return alg_accept($transform);
 }
 
@@ -126,6 +127,25 @@ sub hash {
 	}
 	eval { alg_start('hash', 'none') } and die 'bound to nothing';
 	print "no such hash\n";
+}
+
+sub cipher_run {
+	my ($cipher, $direction, $text) = @_;
+	my $vector = pack 'P Q', $text, length $text;
+	my $control = pack 'Q i i L x4', 20, $SOL_ALG, $ALG_SET_OP, $direction;
+	my $message = pack 'x16 P Q P Q x8', $vector, 1, $control, length $control;
+	syscall($SYS_SENDMSG, fileno $cipher, $message, 0) == length $text or die "sendmsg: $!";
+	return receive($cipher, length $text);
+}
+
+sub cipher {
+	my $cipher = alg_start('skcipher', 'ecb(aes)', substr $data, 0, 16);
+	for my $size (16, 4096, 60_000) {
+		my $secret = cipher_run($cipher, 1, substr $data, 0, $size);
+		cipher_run($cipher, 0, $secret) eq substr $data, 0, $size or die 'the text was damaged';
+		print "$size bytes end in ", unpack('H*', substr $secret, -16), "\n";
+	}
+	transmit($cipher, 'never read', $MSG_MORE);
 }
 
 sub random {
@@ -160,5 +180,11 @@ sub qrtr {
 	transmit($client, 'never read');
 }
 
-my %workouts = (vsock_loopback => \&vsock, algif_hash => \&hash, algif_rng => \&random, qrtr => \&qrtr);
+my %workouts = (
+	vsock_loopback => \&vsock,
+	algif_hash => \&hash,
+	algif_skcipher => \&cipher,
+	algif_rng => \&random,
+	qrtr => \&qrtr,
+);
 ($workouts{ $ARGV[0] } // die "no workout for $ARGV[0]")->();
