@@ -133,7 +133,7 @@ static int talk_to_itself(struct socket *socket)
 		.sin_port = htons(7),
 	};
 	struct msghdr request = {}, reply = { .msg_name = &address };
-	static char said[] = "pieces of eight", heard[sizeof(said)];
+	char said[] = "pieces of eight", heard[sizeof(said)];
 	struct kvec from = { said, sizeof(said) };
 	struct kvec to[] = { { heard, 8 }, { heard + 8, sizeof(heard) - 8 } };
 	int result;
