@@ -14,7 +14,8 @@ has() {
 	esac
 }
 
-direct=nocache
+direct=nocache steps=100
+[ "$kind" != udf ] || steps=40
 ! has direct || direct=direct
 make_file_system "$kind" "$disk"
 mkdir $top
@@ -38,7 +39,7 @@ sync $top/shortened
 if has unix; then
 	ln $top/buffered $top/hard
 	ln -s buffered $top/near
-	ln -s "$(printf './%.0s' $(seq 100))buffered" $top/far
+	ln -s "$(printf "./%.0s" $(seq "$steps"))buffered" $top/far
 	mkfifo $top/pipe
 	chown 7:8 $top/shortened
 	chmod 640 $top/shortened
