@@ -8,9 +8,9 @@ module=$1
 
 # Each lets two of four requests through.
 case $module in
-nft_ct) rule="ct state new ct mark set 1 accept; icmp sequence 2-3 ct mark 1 drop" ;;
 nft_hash) rule="jhash ip saddr mod 1 offset 7 == 7 icmp sequence 2-3 drop" ;;
 nft_limit) rule="limit rate over 1/hour burst 2 packets drop" ;;
+nft_log) rule="icmp sequence 2-3 log prefix sieve drop" ;;
 nft_numgen) rule="numgen inc mod 2 == 1 drop" ;;
 nft_quota) rule="quota over 200 bytes drop" ;;
 nft_reject_inet) rule="icmp sequence 2-3 reject" ;;

@@ -8,7 +8,7 @@ driver=$1
 
 use_card() {
 	await test -c /dev/snd/pcmC0D0p -a -c /dev/snd/controlC0
-	amixer -c 0 cset "$(amixer -c 0 controls | grep -m 1 Volume | cut -d , -f 1)" 50% | grep ': values='
+	amixer -c 0 cset "$(amixer -c 0 controls | grep -m 1 -E 'Volume|Shift' | cut -d , -f 1)" 50% | grep ': values='
 	make_data 1
 	head -c 192000 /tmp/sent | aplay -q -D hw:0 -f dat
 	[ -c /dev/snd/pcmC0D0c ] || return 0

@@ -17,17 +17,27 @@ open_disk() {
 	lower=/dev/mapper/lower upper=/dev/mapper/upper
 	case $module in
 	dm_delay) map tried "delay $lower 0 2" ;;
-	dm_ebs) map tried "ebs $lower 0 1 8" ;;
+	dm_era) map tried "era $upper $lower 128" ;;
 	dm_flakey) map tried "flakey $lower 0 1000 1" ;;
+	dm_log_writes) map tried "log-writes $lower $upper" ;;
 	dm_mirror) map tried "mirror core 2 1024 nosync 2 $lower 0 $upper 0" ;;
+	dm_round_robin) map tried "multipath 2 queue_mode bio 0 1 1 round-robin 0 1 1 $lower 1" ;;
 	dm_snapshot) map tried "snapshot $lower $upper P 8" ;;
 	dm_switch) map tried "switch 2 128 0 $lower 0 $upper 0" ;;
+	dm_thin_pool)
+		map pool "thin-pool $upper $lower 128 0" 16384
+		dmsetup message pool 0 create_thin 1 2>/dev/null || :
+		map tried "thin /dev/mapper/pool 1"
+		;;
 	dm_unstripe) map tried "unstriped 2 128 1 $lower 0" ;;
 	esac
 }
 
 close_disk() {
-	dmsetup remove --noudevsync --retry tried upper lower
+	for name in tried pool upper lower; do
+		[ ! -e /dev/mapper/$name ] || dmsetup remove --noudevsync --retry $name
+	done
+	dmsetup mknodes
 }
 
 open_disk
