@@ -87,7 +87,7 @@ EXPORT_SYMBOL(rf_is_ours);
 
 unsigned long rf_is_running(struct rf_domain *domain, unsigned long function)
 {
-	return function && rf_stub_slot(domain, function) == rf_frame()->slot;
+	return function && rf_frame() && rf_stub_slot(domain, function) == rf_frame()->slot;
 }
 EXPORT_SYMBOL(rf_is_running);
 

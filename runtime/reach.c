@@ -187,7 +187,7 @@ bool rf_reaches(struct rf_class *class, unsigned long address, bool by_rule)
 	for (; path < end && path->is_part; path++)
 		if (rf_has(path->root, address - path->offset))
 			return true;
-	if (by_rule && is_callers(class, address))
+	if (is_callers(class, address))
 		return true;
 	if (!by_rule || path == end ||
 	    rf_belonging_run(class->domain, address, class->size ?: 1) == (class->size ?: 1))

@@ -68,8 +68,14 @@ static bool take_on(struct rf_domain *domain, unsigned long start, unsigned long
 
 void rf_keep(struct rf_domain *domain, unsigned long start, unsigned long size)
 {
-	if (start >= rf_shadow_floor && (!rf_caller() || !take_on(domain, start, size)))
-		rf_borrow(domain, start, size);
+	struct rf_domain *caller = rf_caller();
+
+	if (start < rf_shadow_floor || (caller && take_on(domain, start, size)))
+		return;
+	/* What the kernel has lent to a library can have its user's data behind it too. */
+	if (caller && rf_needs(domain, caller) && !rf_on_stack(start))
+		size = max(size, PAGE_SIZE);
+	rf_borrow(domain, start, size);
 }
 EXPORT_SYMBOL(rf_keep);
 

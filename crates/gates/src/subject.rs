@@ -68,7 +68,9 @@ pub fn describe<'a>(
     let mut exported = FxHashSet::default();
     // Of a function's names, the one that BTF knows.
     let mut names = FxHashMap::default();
-    for symbol in &module.symbols {
+    let relocs = module.section(".text").map_or(&[][..], |text| &text.relocs);
+    let in_code = FxHashSet::from_iter(relocs.iter().map(|reloc| reloc.symbol));
+    for (index, symbol) in module.symbols.iter().enumerate() {
         let name = symbol.name.as_str();
         if Some(symbol.place) == text && symbol.kind == elf::STT_FUNC {
             let known = names.entry(symbol.value as i64).or_insert(name);
@@ -89,6 +91,9 @@ pub fn describe<'a>(
             exported.extend(number.parse::<usize>());
         } else if exports.get(name).is_some_and(|e| e.provider == "vmlinux") {
             subject.references.push(name);
+            subject
+                .in_code
+                .extend(in_code.contains(&index).then_some(name));
         } else if !name.starts_with("__rf_") {
             subject.peer_references.push(name);
         }

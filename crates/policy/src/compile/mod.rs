@@ -37,7 +37,9 @@ pub struct Subject<'a> {
     pub peer_calls: Vec<&'a str>,
     /// Its other imports: variables, and functions whose address it takes.
     pub references: Vec<&'a str>,
-    /// The same, from other modules.
+    /// Those of them that its code names, and so may call through a pointer.
+    pub in_code: Vec<&'a str>,
+    /// Its other imports from modules.
     pub peer_references: Vec<&'a str>,
     pub functions: Vec<Function<'a>>,
     pub sections: Vec<&'a str>,
@@ -122,8 +124,9 @@ pub fn compile<'a>(
         errors.extend(compiler.import(name, &mut files).err());
     }
     for name in &subject.references {
-        let written = (contracts.find(Space::Import, name)).filter(|(at, _)| at.file != DERIVED);
-        if !subject.calls.contains(name) && written.is_some() {
+        let may_call = |at: &Position| at.file != DERIVED || subject.in_code.contains(name);
+        let contract = (contracts.find(Space::Import, name)).filter(|(at, _)| may_call(at));
+        if !subject.calls.contains(name) && contract.is_some() {
             errors.extend(compiler.import(name, &mut files).err());
         }
     }
