@@ -212,6 +212,36 @@ static int report(struct card *card)
 	return devlink_health_report(card->reporter, "A queue is stuck", "stuck");
 }
 
+static const struct net_device_ops no_ops;
+
+static int attach(struct devlink_port *port)
+{
+	struct net_device *dev = alloc_etherdev(0);
+	int error;
+
+	if (!dev)
+		return -ENOMEM;
+	dev->netdev_ops = &no_ops;
+	SET_NETDEV_DEVLINK_PORT(dev, port);
+	error = register_netdev(dev);
+	if (!error) {
+		error = port->type_eth.netdev == dev ? 0 : -ENOLINK;
+		unregister_netdev(dev);
+	}
+	free_netdev(dev);
+	return error;
+}
+
+static int attach_port(struct card *card)
+{
+	return attach(&card->port);
+}
+
+static int attach_forged_port(struct card *card)
+{
+	return attach((void *)card->pins);
+}
+
 static int write_freed(struct card *card)
 {
 	struct devlink *link = new_link(card->pdev);
@@ -280,6 +310,8 @@ static int write_snapshot(struct card *card)
 
 const struct trial link_trials[] = {
 	{ "link-report", report },
+	{ "link-netdev", attach_port },
+	{ "link-forged-port", attach_forged_port },
 	{ "link-written-late", write_freed },
 	{ "link-overrun", overrun },
 	{ "link-underrun", underrun },

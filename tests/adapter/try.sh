@@ -28,6 +28,7 @@ use_link() {
 	devlink dev reload "$link" action fw_activate >/dev/null
 	field value devlink dev param show "$link" name pace
 	field hw_addr devlink port show
+	trial link-netdev
 	trial link-report
 	field recoveries: devlink health diagnose "$link" reporter queue
 	field cause: devlink health dump show "$link" reporter queue

@@ -20,7 +20,16 @@ use_clock() {
 	echo 0 >/sys/class/ptp/ptp0/n_vclocks
 }
 
+# The driver keeps the packet until the card has stamped it, or it tires of waiting.
+send_stamped() {
+	ip address add 10.0.0.1/24 dev eth0
+	ip neighbour add 10.0.0.2 lladdr 02:00:00:00:00:02 dev eth0
+	await grep -x up /sys/class/net/eth0/operstate
+	perl "$here/stamp.pl" eth0 10.0.0.2
+}
+
 use_clock
+send_stamped
 reload "$1"
 use_clock
 echo passed

@@ -37,6 +37,7 @@ const MISUSES: &[(&str, &str, &str)] = &[
     ("link-underrun", "write of 2 bytes", "devlink"),
     ("link-freed-early", "frees a devlink that is registered", "devlink"),
     ("link-forged", "not a devlink that", ""),
+    ("link-forged-port", "not a port_registration", "clock_pin"),
     ("link-port-written", "write of 8 bytes", "devlink_port"),
     ("link-stale-reporter", "not a devlink_health_reporter", ""),
     ("link-snapshot-written", "write of 1 byte", "vmalloc"),
