@@ -87,7 +87,12 @@ EXPORT_SYMBOL(rf_is_ours);
 
 unsigned long rf_is_running(struct rf_domain *domain, unsigned long function)
 {
-	return function && rf_frame() && rf_stub_slot(domain, function) == rf_frame()->slot;
+	const struct rf_frame *frame = rf_frame();
+
+	/* A hook has a frame of its own. */
+	while (frame && !frame->slot)
+		frame = frame->outer;
+	return function && frame && rf_stub_slot(domain, function) == frame->slot;
 }
 EXPORT_SYMBOL(rf_is_running);
 
