@@ -2,6 +2,7 @@
 # Takes modules down their error paths. What fails does not matter; a violation or a warning does.
 #   ringfence run MODULE... --fail-allocations 0% [--bad-sectors 12345] -- \
 #           tests/drivers/failing.sh [WORKOUT...]
+# With STARTS=no, nothing fails until the modules have started.
 set -eu
 # shellcheck source=tests/drivers/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -24,6 +25,11 @@ pci_devices() {
 	done | sort -u
 }
 
+# The kernel takes some algorithms for its own use.
+is_kept() {
+	grep -qx "module *: $1" /proc/crypto && [ "$(cat "/sys/module/$1/refcnt")" != 0 ]
+}
+
 # A probe that fails can leave its device in a state that the next one refuses.
 unload() {
 	# A module can be in use by an older one, which asked for it as it loaded.
@@ -31,7 +37,7 @@ unload() {
 		busybox rmmod "$module" 2>/dev/null || :
 	done
 	for module in $modules; do
-		[ ! -e "/sys/module/$module" ] || busybox rmmod "$module"
+		[ ! -e "/sys/module/$module" ] || is_kept "$module" || busybox rmmod "$module"
 	done
 	for device in $devices; do
 		echo 1 >"/sys/bus/pci/devices/$device/remove"
@@ -41,7 +47,7 @@ unload() {
 
 disks() {
 	for disk in /dev/nvme0n1 /dev/[sv]da; do
-		[ ! -b "$disk" ] || echo "$disk"
+		! realpath -q "/sys/block/${disk##*/}" | grep -q /pci || echo "$disk"
 	done
 }
 
@@ -70,7 +76,7 @@ done
 
 # Each allocation of the start fails in turn, until there is none left to fail.
 nth=1
-while :; do
+while [ "${STARTS:-}" != no ]; do
 	unload
 	before=$(failed)
 	echo $nth >$knobs/fail_nth

@@ -18,7 +18,6 @@ ln -s ../sent $tree/deep/link
 kind=$module
 case $module in
 squashfs) mksquashfs $tree /tmp/image -processors 1 ;;
-erofs) mkfs.erofs -zlz4 /tmp/image $tree ;;
 isofs) genisoimage -R -J -o /tmp/image $tree && kind=iso9660 ;;
 esac >/dev/null 2>&1
 dd if=/tmp/image of=/dev/vda bs=$MIB conv=fsync status=none

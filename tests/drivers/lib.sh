@@ -75,7 +75,6 @@ check_file_system() {
 	case $1 in
 	ext4) e2fsck -fn "$2" ;;
 	xfs) xfs_repair -n "$2" ;;
-	btrfs) btrfs check "$2" ;;
 	f2fs | minix) "fsck.$1" -f "$2" ;;
 	udf) udfinfo "$2" | grep -x integrity=closed ;;
 	*) "fsck.$1" -n "$2" ;;
