@@ -17,6 +17,12 @@ if [ -e /sys/class/net/eth0 ]; then
 	connect
 fi
 
+if [ -e /sys/fs/ext4 ]; then
+	mkfs.ext4 -q -b 4096 -E lazy_itable_init=0 /dev/vda
+	mkdir /tmp/files
+	mount -o commit=1000 /dev/vda /tmp/files
+fi
+
 grep -H '' /sys/module/*/sections/.text >sections
 cat /proc/kallsyms >/tmp/symbols
 cp /tmp/symbols symbols

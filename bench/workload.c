@@ -83,6 +83,37 @@ static void read_blocks(int fd)
 			errx(1, "short read");
 }
 
+static int open_file(int folder, long number, int flags)
+{
+	char name[24];
+
+	snprintf(name, sizeof(name), "%ld", number);
+	return must(openat(folder, name, flags, 0600), name);
+}
+
+/* They stay, and are not synced. */
+static void create_files(int folder)
+{
+	static long made;
+
+	for (long i = 0; i < operations; i++) {
+		int fd = open_file(folder, made++, O_WRONLY | O_CREAT);
+
+		put(fd, BLOCK);
+		close(fd);
+	}
+}
+
+static void read_files(int folder)
+{
+	for (long i = 0; i < operations; i++) {
+		int fd = open_file(folder, i, O_RDONLY);
+
+		get(fd, BLOCK);
+		close(fd);
+	}
+}
+
 /* Tests the plugin: an operation is 32 bytes for each of two `rep` instructions. */
 static void fill(int unused)
 {
@@ -156,6 +187,13 @@ int main(int argc, char **argv)
 	} else if (!strcmp(argv[1], "block-read") && argc == 5) {
 		work = read_blocks;
 		fd = must(open(argv[4], O_RDONLY | O_DIRECT), argv[4]);
+	} else if (!strcmp(argv[1], "file-create")) {
+		work = create_files;
+		fd = must(open("/tmp/files", O_RDONLY), "open");
+	} else if (!strcmp(argv[1], "file-read")) {
+		work = read_files;
+		fd = must(open("/tmp/files", O_RDONLY), "open");
+		create_files(fd);
 	} else if (!strcmp(argv[1], "fill") && operations <= MESSAGE / 32) {
 		work = fill;
 		fd = -1;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use ringfence_events::Verdict;
 use ringfence_lab::tool::{GCC, step};
-use ringfence_lab::{Kernel, Options, Outcome, Param, Sources, cache, progress};
+use ringfence_lab::{Kernel, Options, Outcome, Param, Size, Sources, cache, progress};
 use tempfile::TempDir;
 
-use crate::suite::{CROSSING, ROUNDS, Subject, WARM_UP, Workload};
+use crate::suite::{CROSSING, FILE_SYSTEM, ROUNDS, Subject, WARM_UP, Workload};
 
 macro_rules! embed {
     ($($folder:literal $name:literal),* $(,)?) => {
@@ -107,6 +107,7 @@ impl Job<'_> {
             modules: vec![subject.module.into()],
             command: vec!["sh".into(), kit.join("guest.sh").into()],
             devices: subject.devices.iter().map(|d| d.to_string()).collect(),
+            disk: (subject.module == FILE_SYSTEM).then_some(Size(256 << 20)),
             unconfined: side == Side::Baseline,
             checks: ringfence_rewrite::Options {
                 reads: self.reads,

@@ -49,6 +49,9 @@ const BLOCK: Subject = Subject {
 /// The module in `bench/crossing`, which does its work as it loads.
 pub(crate) const CROSSING: &str = "crossing";
 
+/// It has a disk whose driver is not confined.
+pub(crate) const FILE_SYSTEM: &str = "ext4";
+
 /// Sends on the guest's clock, and not whenever the host gets round to it.
 const VIRTIO_NET: &str = "virtio-net-pci,ioeventfd=off,tx=timer,x-txtimer=10000";
 
@@ -76,6 +79,14 @@ pub(crate) const SUBJECTS: &[Subject] = &[
         devices: &["virtio-blk-pci,ioeventfd=off"],
         disk: "/dev/vda",
         ..BLOCK
+    },
+    Subject {
+        module: FILE_SYSTEM,
+        workloads: &[
+            workload("file-create", "4 KiB file", 300),
+            workload("file-read", "4 KiB file", 300),
+        ],
+        ..NETWORK
     },
     Subject {
         module: CROSSING,
