@@ -2,7 +2,6 @@
 # Takes modules down their error paths. What fails does not matter; a violation or a warning does.
 #   ringfence run MODULE... --fail-allocations 0% [--bad-sectors 12345] -- \
 #           tests/drivers/failing.sh [WORKOUT...]
-# With STARTS=no, nothing fails until the modules have started.
 set -eu
 # shellcheck source=tests/drivers/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -76,7 +75,7 @@ done
 
 # Each allocation of the start fails in turn, until there is none left to fail.
 nth=1
-while [ "${STARTS:-}" != no ]; do
+while :; do
 	unload
 	before=$(failed)
 	echo $nth >$knobs/fail_nth

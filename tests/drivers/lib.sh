@@ -45,6 +45,8 @@ set_failing() {
 	[ -z "${FAILING:-}" ] || echo "${1:-$FAILING}" >/sys/module/ringfence/parameters/fail_per_million
 }
 
+[ -z "${SPARED:-}" ] || echo "$SPARED" >/sys/module/ringfence/parameters/fail_spared
+
 # Unloads a module with all that it needs, and loads them again.
 reload() {
 	modprobe -r "$1"

@@ -23,7 +23,7 @@ fn workouts() -> impl Iterator<Item = Workout> {
             script,
             "yes" | "no",
             in_ci @ ("yes" | "no"),
-            "yes" | "no",
+            _,
         ] => Workout {
             name,
             modules,
