@@ -110,7 +110,13 @@ int rf_classes_join(struct rf_domain *domain)
 		class->cache = desc->cache + i;
 		class->party = party_for(class);
 		domain->has_devices |= !!(class->flags & RF_CLASS_RESOURCE);
-		domain->claims |= class->claim || class->flags & RF_CLASS_CURRENT;
+		if (class->claim || class->flags & RF_CLASS_CURRENT)
+			domain->claimed[domain->claimed_count++] = i;
+		/* It is asked most often. */
+		if (class->claim && class->flags & RF_CLASS_CONTENTS) {
+			swap(domain->claimed[0], domain->claimed[domain->claimed_count - 1]);
+			domain->claims_contents = true;
+		}
 		class->listed = class->stop || class->undo ||
 				class->flags & (RF_CLASS_PAGE | RF_CLASS_ANCHOR);
 		/* An embedded object's fields stay with the party that the memory belongs to. */

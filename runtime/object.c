@@ -432,6 +432,22 @@ unsigned long rf_extent(struct rf_class *class, unsigned long address)
 }
 EXPORT_SYMBOL(rf_extent);
 
+/* Whether an address lies in a slab object that the domain or its kin allocated. */
+bool rf_in_own_slab(const struct rf_domain *domain, unsigned long address)
+{
+	unsigned long start = rf_slab_object(address), flags;
+	struct hlist_bl_head *bucket = lock_bucket(start, &flags);
+	struct hlist_bl_node *node;
+	struct rf_object *object;
+	bool found = false;
+
+	hlist_bl_for_each_entry(object, node, bucket, link)
+		found |= object->address == start && object->start == start &&
+			 address - start < object->size && rf_is_kin(domain, object->class->domain);
+	unlock_bucket(bucket, flags);
+	return found;
+}
+
 /* Goes through the buckets from *cursor, and then the brief objects, until one matches. */
 bool rf_object_find(unsigned long *cursor, rf_match_t match, void *data)
 {

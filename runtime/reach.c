@@ -59,7 +59,8 @@ static unsigned long candidate(unsigned long address, unsigned long *kind)
 		*kind = RF_CLASS_FOLIO;
 		return (unsigned long)page_folio(pfn_to_page(pfn));
 	}
-	if (!rf_page_of(address) || !virt_addr_valid(address))
+	if (!rf_within(address, 1, PAGE_OFFSET, (unsigned long)high_memory - PAGE_OFFSET) ||
+	    !pfn_valid(PHYS_PFN(address - PAGE_OFFSET)))
 		return 0;
 	folio = virt_to_folio((void *)address);
 	*kind = folio_test_slab(folio) ? RF_CLASS_SLAB : RF_CLASS_CONTENTS;
@@ -268,21 +269,30 @@ static unsigned long field_run(const struct rf_class *class, unsigned long objec
 	return 0;
 }
 
-static unsigned long claimed_run(const struct rf_module *desc, unsigned long start)
+static __always_inline unsigned long contents_run(struct folio *folio, unsigned long start)
+{
+	return (unsigned long)folio_address(folio) + folio_size(folio) - start;
+}
+
+/* How many bytes from the start are lent with an object that is claimed. */
+unsigned long rf_claimed_run(const struct rf_domain *domain, unsigned long start)
 {
 	unsigned long kind = RF_CLASS_CURRENT, object = (unsigned long)current, run;
 
 	if (!rf_within(start, 1, object, sizeof(*current)))
 		object = candidate(start, &kind);
-	for (struct rf_class *class = desc->classes;
-	     object && class < desc->classes + desc->class_count; class++) {
-		unsigned long head = class->flags & RF_CLASS_TAIL ? allocation(object, kind) : 0;
+	for (int i = 0; object && i < domain->claimed_count; i++) {
+		struct rf_class *class = &domain->desc->classes[domain->claimed[i]];
+		unsigned long head;
 
+		if (!(class->flags & (kind | RF_CLASS_TAIL)))
+			continue;
+		head = class->flags & RF_CLASS_TAIL ? allocation(object, kind) : 0;
 		if (head && start - head >= class->size && class->claim(head, 0))
 			return rf_allocated(start);
 		if (!(class->flags & kind))
 			continue;
-		run = kind == RF_CLASS_CONTENTS ? rf_allocated(start) :
+		run = kind == RF_CLASS_CONTENTS ? contents_run((struct folio *)object, start) :
 						  field_run(class, object, start);
 		if (run && (kind == RF_CLASS_CURRENT ? in_task() : class->claim(object, 0)))
 			return run;
@@ -304,5 +314,5 @@ unsigned long rf_reached_run(struct rf_domain *domain, unsigned long start, unsi
 		if (run)
 			return min(run, size);
 	}
-	return domain->claims ? min(claimed_run(domain->desc, start), size) : 0;
+	return domain->claimed_count ? min(rf_claimed_run(domain, start), size) : 0;
 }

@@ -39,8 +39,10 @@ struct rf_domain {
 	bool stopped;
 	/* Its profile denies some of its imports. */
 	bool restricted;
-	/* Whether any of its classes has a `claim` hook, or is of the current task. */
-	bool claims;
+	/* The numbers of its classes that have a `claim` hook, or are of the current task. */
+	u8 claimed[RF_MAX_CLASSES];
+	u16 claimed_count;
+	bool claims_contents;
 	/* Whether any is a resource of a device. */
 	bool has_devices;
 	/* Whether the kernel may have pointers into it that no contract keeps track of. */
@@ -199,6 +201,8 @@ bool rf_has(struct rf_class *class, unsigned long address);
 bool rf_reaches(struct rf_class *class, unsigned long address, bool by_rule);
 void rf_check_object(struct rf_class *class, unsigned long address, bool is_constant,
 		     unsigned int depth);
+bool rf_in_own_slab(const struct rf_domain *domain, unsigned long address);
+unsigned long rf_claimed_run(const struct rf_domain *domain, unsigned long start);
 unsigned long rf_reached_run(struct rf_domain *domain, unsigned long start, unsigned long size);
 
 /* share.c */

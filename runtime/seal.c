@@ -107,7 +107,7 @@ static bool is_lent(struct rf_domain *domain, unsigned long address)
 {
 	struct rf_domain *holder;
 
-	if (rf_on_stack(address))
+	if (rf_on_stack(address) || (!first_in(address, 1) && rf_in_own_slab(domain, address)))
 		return false;
 	guard(rcu)();
 	rf_for_each_domain(holder, domain->kin) {

@@ -67,11 +67,21 @@ unsigned long rf_readable_run(struct rf_domain *domain, struct rf_frame *frame,
 	return done;
 }
 
+/* Of a file system's stores that the shadow does not allow, most are to its blocks. */
+static __always_inline bool is_claimed(const struct rf_domain *domain, unsigned long start,
+				       unsigned long size)
+{
+	return domain->claims_contents && rf_claimed_run(domain, start) >= size;
+}
+
 static noinline void check_exactly(struct rf_domain *domain, enum rf_kind kind,
 				   unsigned long start, unsigned long size)
 {
-	unsigned long run = rf_rights_run(domain, start, size);
+	unsigned long run;
 
+	if (is_claimed(domain, start, size))
+		return;
+	run = rf_rights_run(domain, start, size);
 	if (run < size)
 		run += rf_writable_run(domain, rf_frame(), start + run, size - run);
 	if (run < size)
@@ -119,7 +129,7 @@ EXPORT_SYMBOL(rf_store_plain);
 void rf_store_word(struct rf_domain *domain, unsigned long address, unsigned long size,
 		   unsigned long value)
 {
-	if (!is_plain(domain, address, size) &&
+	if (!is_plain(domain, address, size) && !is_claimed(domain, address, size) &&
 	    rf_writable_run(domain, rf_frame(), address, size) < size &&
 	    !rf_guard_allows(domain, address, value))
 		check_exactly(domain, RF_STORE, address, size);
